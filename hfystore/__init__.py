@@ -1,0 +1,36 @@
+"""A vector-memory store over a language model's own hidden states."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hfystore.errors import HfyError, InputError, ModelError, ReadError, StoreError
+from hfystore.records import Answer, Document, Hit, IngestReport, Match, Recall
+
+if TYPE_CHECKING:
+    from hfystore.bank import Bank
+    from hfystore.store.token_store import TokenStore
+
+__all__ = [
+    "Answer",
+    "Bank",
+    "Document",
+    "HfyError",
+    "Hit",
+    "IngestReport",
+    "InputError",
+    "Match",
+    "ModelError",
+    "ReadError",
+    "Recall",
+    "StoreError",
+    "TokenStore",
+]
+
+# Loaded on first use, so that `hfystore.hopfield` and `hfystore.model` need no store library.
+_HOMES = {"Bank": "hfystore.bank", "TokenStore": "hfystore.store.token_store"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hfystore' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,37 @@
+"""The errors that a user can cause. Each message is one line that names the cause."""
+
+from numbers import Integral
+
+
+class HfyError(Exception):
+    """Base of every error that a user can cause."""
+
+
+class InputError(HfyError, ValueError):
+    """An argument, a document or a filter is not valid."""
+
+
+class ReadError(HfyError):
+    """A file cannot be turned into documents."""
+
+
+class ModelError(HfyError):
+    """A model cannot be loaded or split, or is not the one that wrote the bank."""
+
+
+class StoreError(HfyError):
+    """A bank is missing, is already there, is closed, or cannot be read or written."""
+
+
+def check_count(name: str, value: int, low: int, high: int | None = None) -> int:
+    """Return `value` if it is a whole number within the bounds."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        bounds = f"of {low} or more" if high is None else f"from {low} to {high:,}"
+        raise InputError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit in one of ours."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

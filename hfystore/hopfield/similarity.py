@@ -1,0 +1,53 @@
+"""Late-interaction similarity between a query and ragged memories."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from hfystore.hopfield.ragged import Ragged
+
+BLOCK = 16  # tokens; two blocks are about a sentence
+LEAD_GAIN = 3.0
+
+
+def cosines(query: Tensor, keys: Tensor) -> Tensor:
+    """[query tokens, dim] and [tokens, dim] -> [tokens, query tokens]."""
+    return normalize(keys, dim=-1) @ normalize(query, dim=-1).T
+
+
+def maxsim(similarity: Tensor, layout: Ragged, weights: Tensor | None = None) -> Tensor:
+    """The weighted mean, over query tokens, of each one's best match in a memory.
+
+    `similarity` is [tokens, query tokens], `weights` [query tokens]; returns [memories].
+    """
+    best = layout.max(similarity)  # [memories, query tokens]
+    if weights is None:
+        return best.mean(-1)
+    used = weights > 0  # 0 * -inf would be NaN for a memory without tokens
+    return best.where(used, 0.0) @ (weights / weights.sum())
+
+
+class Profile(NamedTuple):
+    """How each query token matches each memory: all that a score needs of the cosines."""
+
+    best: Tensor  # [memories, query tokens]: the best cosine
+    frequency: Tensor  # [memories, query tokens]: soft term frequency, sum of max(cos, 0)^4
+    window: Tensor  # [memories]: MaxSim within the best two neighbouring blocks of tokens
+
+
+def profile(similarity: Tensor, layout: Ragged, weights: Tensor, leads: Tensor) -> Profile:
+    """Reduce cosines [tokens, query tokens]. `weights` [query tokens] sum to 1.
+
+    A memory's first `leads` [memories] tokens are its title, and count `LEAD_GAIN` times.
+    """
+    place = layout.place
+    gains = torch.where(place < leads[layout.owner], LEAD_GAIN, 1.0)
+    frequency = layout.sum(similarity.clamp(min=0).square().square() * gains[:, None])
+
+    blocks, in_memories = layout.blocks(BLOCK)
+    block_best = blocks.max(similarity)  # [blocks, query tokens]
+    previous = torch.arange(len(blocks), device=place.device) - (in_memories.place > 0).long()
+    windows = torch.maximum(block_best, block_best[previous]) @ weights
+    return Profile(in_memories.max(block_best), frequency, in_memories.max(windows[:, None])[:, 0])

@@ -1,0 +1,81 @@
+"""What goes into a bank and what comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Document:
+    """A text to store. Without an `id`, it gets a hash of its title and text."""
+
+    text: str
+    id: str | None = None
+    title: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    source: str | None = None  # the file that it was read from
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage: `text` is `document.text[start:end]` of the document `id`."""
+
+    id: str
+    text: str
+    start: int
+    end: int
+    score: float
+    title: str | None
+    source: str | None
+    page: int | None
+    heading: str | None
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    citations: list[Hit]  # hits, cut to the sentences that were injected
+    abstained: bool
+    prompt_tokens: int  # injected positions included
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The trace of the HFY steps over a query's shortlist."""
+
+    ids: list[str]  # the document of each memory
+    scores: Tensor  # [steps + 1, memories]
+    weights: Tensor  # [steps + 1, memories]
+    state: Tensor  # [query tokens, hidden]: the query-aligned state R
+    hits: list[Hit]  # the passage of each memory
+
+
+@dataclass(frozen=True)
+class Match:
+    """A result of `TokenStore.search`."""
+
+    id: str
+    score: float
+    metadata: dict[str, Any]
+
+
+class Failure(NamedTuple):
+    source: str
+    reason: str
+
+
+@dataclass
+class IngestReport:
+    """The ids that an ingest touched, the files that it passed over, and what went wrong."""
+
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    skipped: list[Failure] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)

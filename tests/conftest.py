@@ -1,0 +1,67 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from tiny import HANDBOOK, ROOT, save_model
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public evaluation sets; docs/benchmarks.md says where to get them."""
+    folder = Path(os.environ.get("HFYSTORE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the evaluation sets: set HFYSTORE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def empty_bank(tmp_path_factory, tiny_model):
+    from hfystore import Bank
+
+    return Bank.create(tmp_path_factory.mktemp("empty") / "bank", tiny_model)
+
+
+@pytest.fixture
+def bank(tmp_path, empty_bank):
+    """An empty bank on the tiny model."""
+    from hfystore import Bank
+
+    shutil.copytree(empty_bank.path, tmp_path / "bank")
+    with Bank.open(tmp_path / "bank") as opened:
+        opened._encoder = empty_bank.encoder  # saves loading it for each test
+        yield opened
+
+
+@pytest.fixture
+def handbook(bank):
+    """The example handbook on the tiny model."""
+    bank.ingest(HANDBOOK)
+    return bank
+
+
+@pytest.fixture(scope="session")
+def real_handbook(tmp_path_factory):
+    """The example handbook on the default model. Tests must not change it."""
+    from hfystore import Bank
+
+    with Bank.create(tmp_path_factory.mktemp("real") / "bank") as opened:
+        opened.ingest(HANDBOOK)
+        yield opened
