@@ -1,0 +1,1 @@
+"""All that touches transformers: loading, the split, encoding, prompts and generation."""

@@ -1,0 +1,103 @@
+"""One language model, split at a layer: it encodes text and it answers."""
+
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hfystore.device import choose_device, choose_dtype
+from hfystore.errors import ModelError
+from hfystore.model.checkpoint import Checkpoint
+from hfystore.model.generator import Decoding, generate
+from hfystore.model.identity import Identity
+from hfystore.model.prompt import Part, Prompt, Template
+from hfystore.model.sampling import Sampling
+from hfystore.model.split import Upper
+from hfystore.model.tokens import Vocabulary
+
+# A CPU is fastest while a batch's activations fit its cache; a GPU wants to be filled.
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+
+
+class LanguageModel:
+    """The lower layers load at once, and the upper ones when the first answer needs them."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        layer: int,
+        *,
+        prefix: Sequence[int] | None = None,
+        device: str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.device = choose_device(device)
+        self.window = checkpoint.window
+        self.lower, weights = checkpoint.lower(
+            layer, self.device, dtype or choose_dtype(self.device)
+        )
+        self.vocabulary = Vocabulary(checkpoint.tokenizer)
+        self.template = Template(checkpoint.tokenizer, self.vocabulary)
+        self.identity = Identity(
+            name=checkpoint.name,
+            revision=checkpoint.revision,
+            layer=layer,
+            width=checkpoint.width,
+            prefix=tuple(self.template.prefix() if prefix is None else prefix),
+            weights=weights,
+            tokenizer=self.vocabulary.digest,
+        )
+        self._checkpoint = checkpoint
+        self._upper: Upper | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def upper(self) -> Upper:
+        with self._loading:
+            if self._upper is None:
+                self._upper = self._checkpoint.upper(self.lower)
+            return self._upper
+
+    @property
+    def longest_text(self) -> int:
+        """The most tokens that `encode` takes in one sequence."""
+        return self.window - len(self.identity.prefix)
+
+    @torch.no_grad()
+    def encode(self, sequences: Sequence[np.ndarray]) -> list[Tensor]:
+        """Token ids to their states at the split, [tokens, hidden] each, in the order given."""
+        prefix = self.identity.prefix
+        budget = _BATCH_TOKENS.get(self.device.type, _BATCH_TOKENS["cpu"])
+        order = sorted(range(len(sequences)), key=lambda n: -len(sequences[n]))
+        states: dict[int, Tensor] = {}
+        while len(states) < len(order):
+            width = len(prefix) + len(sequences[order[len(states)]])
+            batch = order[len(states) : len(states) + max(1, budget // width)]
+            # Padding goes on the right, where a causal model cannot see it: no mask is needed.
+            ids = np.zeros((len(batch), width), np.int64)
+            ids[:, : len(prefix)] = prefix
+            for row, n in zip(ids, batch, strict=True):
+                row[len(prefix) : len(prefix) + len(sequences[n])] = sequences[n]
+            output = self.lower(torch.from_numpy(ids).to(self.device))[:, len(prefix) :]
+            if not output.sum(dtype=torch.float32).isfinite():
+                raise ModelError(f"model {self.identity.name} gave a state with NaN or infinity")
+            for own, n in zip(output, batch, strict=True):
+                states[n] = own[: len(sequences[n])]
+        return [states[n] for n in range(len(sequences))]
+
+    def generate(
+        self, prompts: Sequence[Prompt], max_new_tokens: int, sampling: Sampling | None = None
+    ) -> Iterator[list[int | None]]:
+        """Yield each step's token for every prompt; None for one whose turn has ended."""
+        declared = self.upper.module.generation_config.eos_token_id
+        end_ids = {*np.ravel(declared).tolist(), self._checkpoint.tokenizer.eos_token_id}
+        return generate(self.lower, self.upper, prompts, max_new_tokens, end_ids, sampling)
+
+    def loss(self, prompt: Prompt, answer: Sequence[int]) -> float:
+        """The mean cross-entropy of the answer's tokens after the prompt."""
+        decoding = Decoding(self.lower, self.upper)
+        logits = decoding.start([[*prompt, Part(answer[:-1])]], last=len(answer))[0]
+        target = torch.tensor(answer, device=logits.device)
+        return torch.nn.functional.cross_entropy(logits, target).item()
