@@ -1,0 +1,1 @@
+"""The Lance table, its codecs, and the indexes derived from it."""

@@ -1,0 +1,80 @@
+"""A store's documents as text and metadata. None of this needs a model or an index."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from hfystore.errors import InputError
+from hfystore.records import Document
+from hfystore.store.filters import Where
+from hfystore.store.snapshot import Snapshot
+from hfystore.store.table import Table
+
+
+def make_uid(id_: str, *content: bytes | memoryview) -> int:
+    """A 63-bit name for this content in this document."""
+    digest = hashlib.sha256(json.dumps(id_).encode())
+    for part in content:
+        digest.update(part)
+    return int.from_bytes(digest.digest()[:8]) >> 1
+
+
+def dump_metadata(metadata: dict[str, Any]) -> str:
+    return json.dumps(metadata, ensure_ascii=False)
+
+
+def get_documents(snapshot: Snapshot, ids: list[str]) -> list[Document]:
+    """In the order given; unknown ids are left out."""
+    columns = ["id", "part", "text", "title", "metadata", "source"]
+    rows = snapshot.take(snapshot.rows_of_ids(ids), columns)
+    found = {}
+    rows.sort(key=lambda row: (row["id"], row["part"]))
+    for id_, group in groupby(rows, lambda row: row["id"]):
+        head, *rest = group
+        text = "".join(row["text"] for row in (head, *rest))
+        found[id_] = Document(
+            text, id_, head["title"], json.loads(head["metadata"]), head["source"]
+        )
+    return [found[id_] for id_ in ids if id_ in found]
+
+
+def list_ids(snapshot: Snapshot, where: Where | None, page: slice = slice(None)) -> list[str]:
+    """Sorted, so that pages do not shift when the table is rewritten."""
+    heads, allowed = snapshot.heads, snapshot.matching(where)
+    ids = snapshot.column("id").take(heads if allowed is None else heads[allowed[heads]])
+    return ids.take(pc.sort_indices(ids)[page]).to_pylist()
+
+
+def every_document(table: Table) -> Iterator[Document]:
+    ids = table.read(lambda snapshot: list_ids(snapshot, None))
+    for at in range(0, len(ids), 256):
+        yield from table.read(partial(get_documents, ids=ids[at : at + 256]))
+
+
+def delete_documents(table: Table, ids: Iterable[str] | None, where: Where | None) -> int:
+    """Delete what has one of the ids and passes the filter. With neither, nothing goes."""
+    if ids is None and (where is None or where == {}):
+        raise InputError("delete needs ids or a filter; clear() empties a bank")
+    with table.locked() as snapshot:
+        rows = snapshot.heads
+        if ids is not None:
+            rows = np.intersect1d(rows, snapshot.rows_of_ids(list(ids)))
+        if (allowed := snapshot.matching(where)) is not None:
+            rows = rows[allowed[rows]]
+        if len(rows):
+            table.delete(snapshot.values("id", rows))
+        return len(rows)
+
+
+def set_metadata(table: Table, id_: str, metadata: dict[str, Any]) -> None:
+    with table.locked() as snapshot:
+        if not len(snapshot.rows_of_ids([id_])):
+            raise InputError(f"there is no document {id_!r}")
+        # The hash stays that of the file as it was read, so an unchanged file keeps this metadata.
+        table.set_cells(id_, {"metadata": dump_metadata(metadata)})

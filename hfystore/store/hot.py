@@ -1,0 +1,43 @@
+"""A bounded cache of the passages that searches keep coming back to."""
+
+import threading
+from collections import OrderedDict
+
+import numpy as np
+
+from hfystore.store.matching import Memory
+from hfystore.store.snapshot import Snapshot
+
+CAPACITY = 256 << 20  # bytes
+
+
+class HotMemories:
+    """Keyed by uid, which stands for content, so no write makes an entry stale."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[int, Memory] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def fetch(self, snapshot: Snapshot, rows: np.ndarray) -> list[Memory]:
+        uids = snapshot.uids[rows].tolist()
+        with self._lock:
+            found = {uid: self._entries[uid] for uid in uids if uid in self._entries}
+            for uid in found:
+                self._entries.move_to_end(uid)
+        if len(found) < len(uids):
+            missing = np.sort(rows[[uid not in found for uid in uids]])
+            cells = snapshot.take(missing, Memory.COLUMNS)
+            for uid, row in zip(snapshot.uids[missing].tolist(), cells, strict=True):
+                # Copies, so that one entry does not keep its whole batch alive.
+                keys, terms, counts = (row[name].copy() for name in ("keys", "terms", "counts"))
+                found[uid] = Memory(keys, row["lead"], terms, counts)
+                self._keep(uid, found[uid])
+        return [found[uid] for uid in uids]
+
+    def _keep(self, uid: int, memory: Memory) -> None:
+        with self._lock:
+            if self._entries.setdefault(uid, memory) is memory:
+                self._bytes += memory.nbytes
+            while self._bytes > CAPACITY:
+                self._bytes -= self._entries.popitem(last=False)[1].nbytes

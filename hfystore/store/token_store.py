@@ -1,0 +1,233 @@
+"""Late-interaction search over token vectors that the caller brings."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from hfystore.errors import InputError, StoreError, check_count
+from hfystore.records import Match
+from hfystore.settings import LARGEST_K
+from hfystore.store import catalog
+from hfystore.store import folder as folders
+from hfystore.store.arrow import Row
+from hfystore.store.filters import Where
+from hfystore.store.table import Table
+from hfystore.values import check_ids, check_metadata
+
+if TYPE_CHECKING:
+    import torch
+
+    from hfystore.store.codecs import Codec
+    from hfystore.store.matching import Probe
+    from hfystore.store.view import View
+    from hfystore.store.views import Views
+
+T = TypeVar("T")
+
+_KEY_CODECS = ("int8", "int4", "float32")
+_SHORTLIST = 48  # rescored beyond the k that are asked for
+
+
+class TokenStore:
+    """Ragged token vectors on disk, ranked by MaxSim. torch and FAISS load on first need.
+
+    >>> store = TokenStore.create(folder / "vectors", dim=2)
+    >>> store.add(["east", "north"], [[[1, 0]], [[0, 1], [-1, 0]]])
+    ['east', 'north']
+    >>> [(match.id, round(match.score, 2)) for match in store.search([[0, 2]], k=1)]
+    [('north', 1.0)]
+    """
+
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        self.path = folder
+        self.manifest = folders.read_manifest(folder)
+        self.dim: int = self.manifest["columns"]["keys"]["dim"]
+        self.table = Table(folder, self.manifest["table"])
+        self._device = device
+        self._views: Views | None = None
+        self._starting = threading.Lock()
+
+    @classmethod
+    def create(
+        cls,
+        path: str | os.PathLike[str],
+        dim: int,
+        *,
+        codec: str = "int8",
+        device: str | None = None,
+        exist_ok: bool = False,
+    ) -> Self:
+        """`codec` is "int8", "int4" (for whitened vectors) or "float32"."""
+        from hfystore.device import choose_device
+        from hfystore.store.codecs import CODECS
+
+        if codec not in _KEY_CODECS:
+            raise InputError(f"codec must be one of {', '.join(_KEY_CODECS)}, not {codec!r}")
+        keys = CODECS[codec](check_count("dim", dim, 1, 65536))
+        choose_device(device)
+        folders.create(folders.locate(path), {"columns": {"keys": keys.describe()}}, {}, exist_ok)
+        store = cls.open(path, device=device)
+        if store.dim != dim:
+            raise StoreError(f"{store.path} holds vectors of {store.dim} dimensions, not {dim}")
+        return store
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, device: str | None = None) -> Self:
+        store = cls(folders.locate(path), device)
+        if "bank" in store.manifest:
+            raise StoreError(f"{store.path} is a bank of texts: open it with Bank.open")
+        return store
+
+    def add(
+        self,
+        ids: Iterable[str],
+        matrices: Iterable[Any],
+        metadata: Iterable[Mapping[str, Any] | None] | None = None,
+    ) -> list[str]:
+        """Store or replace one matrix, tokens x dim, under each id, all in one commit."""
+        from hfystore.store.vectors import as_matrix
+
+        ids, matrices = check_ids(ids), list(matrices)
+        if metadata is None or isinstance(metadata, Mapping):
+            metadata = [metadata] * len(ids)
+        about = [catalog.dump_metadata(check_metadata(item)) for item in metadata]
+        if not len(ids) == len(matrices) == len(about):
+            raise InputError(f"{len(ids)} ids, {len(matrices)} matrices, {len(about)} of metadata")
+        rows: dict[str, Row] = {}
+        for id_, matrix, text in zip(ids, matrices, about, strict=True):
+            keys = self.codec("keys").encode(as_matrix(f"matrix {id_!r}", matrix, self.dim))
+            row = {"id": id_, "part": 0, "uid": catalog.make_uid(id_, keys.data), "keys": keys}
+            rows[id_] = row | {"length": len(keys), "lead": 0, "metadata": text}
+        if rows:
+            self.table.replace(list(rows.values()))
+            self.update_index()
+        return ids
+
+    def search(
+        self,
+        query: Any,
+        k: int = 10,
+        weights: Any = None,
+        where: Where | None = None,
+        exact: bool = False,
+        *,
+        effort: float = 1.0,
+    ) -> list[Match]:
+        """The `k` best by the weighted mean, over query rows, of the best cosine.
+
+        `exact` scans everything. Otherwise `effort` scales how far FAISS looks and how many
+        candidates are scored exactly.
+        """
+        check_count("k", k, 1, LARGEST_K)
+        if not isinstance(effort, int | float) or not 0 < effort < math.inf:
+            raise InputError(f"effort must be a number above 0, not {effort!r}")
+        probe = self._checked_probe(query, weights)
+
+        def find(view: View) -> list[Match]:
+            allowed = view.snapshot.matching(where)
+            if exact:
+                rows = view.everything(allowed)
+            else:
+                rows = view.by_tokens(probe, k + math.ceil(_SHORTLIST * effort), allowed, effort)
+            batches = [probe.profile(batch).best.numpy() for batch in view.memories(rows)]
+            scores = np.concatenate([np.empty(0), *(best @ probe.weights for best in batches)])
+            best = view.snapshot.best_first(rows, scores)[:k]
+            ids, about = (view.snapshot.values(name, rows[best]) for name in ("id", "metadata"))
+            found = zip(ids, scores[best].clip(-1, 1).tolist(), about, strict=True)
+            return [Match(id_, score, json.loads(text)) for id_, score, text in found]
+
+        return self.read(find)
+
+    def get(self, ids: Iterable[str]) -> list[torch.Tensor]:
+        """The matrices as the codec kept them, in the order given. Unknown ids are left out."""
+        ids = check_ids(ids)
+        rows = self.table.read(lambda seen: seen.take(seen.rows_of_ids(ids), ["id", "keys"]))
+        found = {row["id"]: row["keys"] for row in rows}
+        return [self.codec("keys").decode(found[id_]) for id_ in ids if id_ in found]
+
+    def delete(self, ids: Iterable[str] | None = None, where: Where | None = None) -> int:
+        """Returns how many were deleted."""
+        return catalog.delete_documents(self.table, None if ids is None else check_ids(ids), where)
+
+    def clear(self) -> int:
+        """Delete everything."""
+        with self.table.locked() as snapshot:
+            return self.delete(catalog.list_ids(snapshot, None))
+
+    def info(self) -> dict[str, Any]:
+        counts = self.table.read(
+            lambda seen: {
+                "documents": len(seen.heads),
+                "passages": len(seen),
+                "tokens": seen.tokens,
+            }
+        )
+        codecs = {name: column["codec"] for name, column in self.manifest["columns"].items()}
+        about = {"path": str(self.path), "format": self.manifest["format"], "codecs": codecs}
+        return about | counts | {"bytes": folders.size(self.path)}
+
+    def optimize(self) -> None:
+        """Compact the table, remove what was deleted from the disk, and index every row."""
+        with self.table.locked():
+            self.table.compact()
+            self._searchable.optimize(self.table.latest())
+
+    def close(self) -> None:
+        views, self._views = self._views, None
+        if views is not None:
+            views.close()
+        self.table.close()
+
+    def __len__(self) -> int:
+        return self.table.read(lambda snapshot: len(snapshot.heads))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # What `Bank` builds on.
+
+    @property
+    def device(self) -> torch.device:
+        from hfystore.device import choose_device
+
+        return choose_device(self._device)
+
+    def codec(self, column: str) -> Codec:
+        from hfystore.store.codecs import codec_of
+
+        return codec_of(self.manifest["columns"][column])
+
+    def read(self, reader: Callable[[View], T]) -> T:
+        """Run `reader` on a searchable view of the newest version."""
+        return self.table.read(lambda snapshot: reader(self._searchable.of(snapshot)))
+
+    def update_index(self) -> None:
+        """Do now the indexing that would otherwise fall to the next search."""
+        self.read(lambda view: None)
+
+    @property
+    def _searchable(self) -> Views:
+        from hfystore.store.views import Views
+
+        with self._starting:
+            if self._views is None:
+                self._views = Views(self.path, self.codec("keys"), self.device)
+            return self._views
+
+    def _checked_probe(self, query: Any, weights: Sequence[float] | None) -> Probe:
+        from hfystore.store.matching import Probe
+        from hfystore.store.vectors import as_matrix, as_weights
+
+        keys = as_matrix("the query", query, self.dim)
+        return Probe(keys, as_weights(weights, len(keys)), self.codec("keys"), self.device)
