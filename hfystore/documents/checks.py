@@ -1,0 +1,39 @@
+"""Turning what a user hands in into a document that can be stored."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from hfystore.errors import InputError
+from hfystore.records import Document
+from hfystore.values import check_id, check_metadata, check_text
+
+
+def checked(item: str | Document) -> Document:
+    """A document with an id, valid Unicode and JSON metadata, or an error."""
+    document = Document(item) if isinstance(item, str) else item
+    if not isinstance(document, Document):
+        raise InputError(f"a document must be a string or a Document, not {type(item).__name__}")
+    text = check_text("a document's text", document.text)
+    title = None if document.title is None else check_text("a title", document.title) or None
+    if not text.strip() and not (title or "").strip():
+        raise InputError(
+            "a document is empty" if document.id is None else f"{document.id!r} is empty"
+        )
+    return replace(
+        document,
+        text=text,
+        title=title,
+        id=digest(title, text)[:16] if document.id is None else check_id(document.id),
+        metadata=check_metadata(document.metadata),
+        source=None if document.source is None else check_text("a source", document.source),
+    )
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def fingerprint(document: Document) -> str:
+    """Changes whenever anything that is stored of the document does."""
+    return digest(document.text, document.title, document.metadata, document.source)

@@ -1,0 +1,71 @@
+"""The visible text of an HTML page, with its headings, lists and tables marked as in Markdown."""
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+_UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], [hidden]"
+_BLOCKS = """address article aside blockquote caption details div dl fieldset figcaption figure
+    footer form header hr main ol p section summary table ul"""
+_AROUND = {
+    **dict.fromkeys(_BLOCKS.split(), ("\n\n", "\n\n")),
+    **dict.fromkeys(("td", "th"), (" ", " |")),
+    **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
+    "br": ("\n", ""),
+    "dt": ("\n\n", "\n"),
+    "dd": ("\n", "\n\n"),
+    "li": ("\n- ", "\n"),
+    "tr": ("\n|", "\n"),
+}
+
+
+def read_html(markup: str) -> tuple[str, str | None]:
+    """A page's text and its title."""
+    page = LexborHTMLParser(markup)
+    title = page.css_first("head > title")
+    for unseen in reversed(page.css(_UNSEEN)):  # children before their parents
+        unseen.decompose()
+    writer = _Writer()
+    pending: list[LexborNode | str] = [page.body] if page.body else []
+    while pending:  # not recursive: pages can nest deeper than Python's stack
+        node = pending.pop()
+        if isinstance(node, str):
+            writer.mark(node)
+        elif node.tag == "-text":
+            writer.write(re.sub(r"\s+", " ", node.text()))
+        elif node.tag == "pre":
+            writer.mark("\n\n")
+            writer.write(f"```\n{node.text().rstrip()}\n```")
+            writer.mark("\n\n")
+        else:
+            before, after = _AROUND.get(node.tag or "", ("", ""))
+            if node.tag == "p" and node.parent and node.parent.tag in ("li", "td", "th"):
+                before, after = " ", " "
+            pending += [after, *reversed(list(node.iter(include_text=True))), before]
+    return writer.text(), " ".join(title.text().split()) or None if title else None
+
+
+class _Writer:
+    """Joins text, with no more space between two pieces than the widest break asked for."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._gap = ""
+
+    def mark(self, mark: str) -> None:
+        if mark.strip():
+            self.write(mark)
+        else:
+            self._widen(mark)
+
+    def write(self, piece: str) -> None:
+        self._widen(piece[: len(piece) - len(piece.lstrip())])
+        if piece.strip():
+            self._pieces += [self._gap, piece.strip()]
+            self._gap = piece[len(piece.rstrip()) :]
+
+    def _widen(self, gap: str) -> None:
+        self._gap = max(self._gap, gap, key=lambda space: (space.count("\n"), len(space)))
+
+    def text(self) -> str:
+        return "".join(self._pieces).strip()
