@@ -37,5 +37,6 @@ def apply(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
         ]
     )
     shutil.rmtree(folder / "passages.lance", ignore_errors=True)  # of a creation that was cut short
-    lancedb.connect(folder).create_table("passages", schema=schema, data_storage_version="2.2")
+    database = lancedb.connect(folder, storage_options={"new_table_data_storage_version": "2.2"})
+    database.create_table("passages", schema=schema)
     return manifest | {"table": "passages"}

@@ -50,7 +50,7 @@ class Float32(Codec):
         return [vectors]
 
     def _decode(self, codes: Tensor) -> Tensor:
-        return codes.view(torch.float32)
+        return _numbers(codes, torch.float32)
 
 
 class Integers(Codec):
@@ -138,7 +138,8 @@ def _bytes(part: Tensor) -> Tensor:
 
 
 def _numbers(codes: Tensor, dtype: torch.dtype) -> Tensor:
-    return codes.flatten().clone().view(dtype).view(len(codes), codes.shape[1] // dtype.itemsize)
+    packed = codes.flatten().clone(memory_format=torch.contiguous_format)
+    return packed.view(dtype).view(len(codes), codes.shape[1] // dtype.itemsize)
 
 
 def _pack(levels: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _KEY_CODECS = ("int8", "int4", "float32")
-_SHORTLIST = 48  # rescored beyond the k that are asked for
+_SHORTLIST = 96  # rescored beyond the k that are asked for
 
 
 class TokenStore:

@@ -15,8 +15,8 @@ from hfystore.store.postings import Postings
 from hfystore.store.snapshot import Snapshot
 
 SCAN_TOKENS = 1 << 16  # up to here a scan costs no more than the index
-PROBES = 4  # lists searched for each query token
-HITS = 256  # tokens kept for each query token
+PROBES = 8  # lists searched for each query token
+HITS = 1024  # tokens kept for each query token
 _CACHED_TOKENS = 1 << 18  # a larger read would only flush the cache
 _CUE_TOKENS = 64  # of a long query, the heaviest tokens find the candidates
 _POSTINGS_READ = 1 << 16

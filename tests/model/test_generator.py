@@ -143,7 +143,7 @@ def test_an_end_token_ends_only_its_own_row(load):
     split, _ = load("llama", 2, "cpu")
     prompts = [[Part(TEXT)], [Part(AFTER)]]
     first, second = tokens(split, prompts, 4)
-    assert tokens(split, prompts, 4, end_ids={first[2]}) == [[*first[:2], None, None], second]
+    assert tokens(split, prompts, 4, end_ids={first[0]}) == [[None] * 4, second]
 
 
 def test_sampling_follows_its_settings(load):

@@ -54,14 +54,17 @@ SMALL = {"vocab_size": 1000, "hidden_size": 32, "num_hidden_layers": 2, "num_att
             transformers.T5Config(d_model=16, d_ff=16, num_layers=2, vocab_size=1000),
         ),
         (transformers.AutoModelForMaskedLM, transformers.BertConfig(**SMALL, intermediate_size=16)),
-        (transformers.AutoModelForCausalLM, transformers.RwkvConfig(**SMALL)),
+        (
+            transformers.AutoModelForCausalLM,
+            transformers.RwkvConfig(**SMALL | {"num_hidden_layers": 4}),
+        ),
     ],
 )
 def test_an_architecture_that_cannot_be_split_is_refused_by_name(tmp_path, kind, config):
     kind.from_config(config).save_pretrained(tmp_path)
     make_tokenizer().save_pretrained(tmp_path)
     with pytest.raises(HfyError, match=f"the {config.model_type} architecture cannot be split"):
-        LanguageModel(Checkpoint(str(tmp_path)), 1)
+        LanguageModel(Checkpoint(str(tmp_path)), 2)
 
 
 def test_missing_weights_are_not_filled_at_random(tmp_path):

@@ -52,7 +52,7 @@ def test_the_index_keeps_the_recall_of_brute_force(store, where):
             str(n) for n in sorted(allowed, key=lambda n: -plain_maxsim(query, MATRICES[n]))[:10]
         ]
         assert len(set(top(store, query, 10, where=where, exact=True)) & set(best)) >= 8
-        found.append(len(set(top(store, query, 10, where=where, effort=2)) & set(best)) / 10)
+        found.append(len(set(top(store, query, 10, where=where)) & set(best)) / 10)
     assert np.mean(found) >= 0.9
 
 

@@ -1,0 +1,130 @@
+"""Text to what a bank stores and searches with, under either preset."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hfystore.documents.checks import fingerprint
+from hfystore.documents.passages import Passage, cut_passages
+from hfystore.documents.sentences import trim
+from hfystore.errors import InputError
+from hfystore.model.language_model import LanguageModel
+from hfystore.model.tokens import Tokens
+from hfystore.records import Document
+from hfystore.retrieval.projection import Projection
+from hfystore.retrieval.terms import passage_terms
+from hfystore.store.arrow import Row
+from hfystore.store.catalog import dump_metadata, make_uid
+from hfystore.store.codecs import Codec
+
+PASSAGE_TOKENS = 512
+_TITLE_TOKENS = 96
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    tokens: Tokens
+    keys: Tensor  # [tokens, key dim]
+
+
+class Encoder:
+    """Without a projection this is the article's form: bare text, whole, and raw states as keys."""
+
+    def __init__(
+        self, model: LanguageModel, projection: Projection | None, codecs: dict[str, Codec]
+    ) -> None:
+        self.model, self.projection, self.codecs = model, projection, codecs
+        self.is_bare = projection is None
+        self.states_column = "keys" if self.is_bare else "states"
+        self._space = "" if self.is_bare else " "  # a word in running text has a space before it
+        self._limit = min(PASSAGE_TOKENS, model.longest_text // 2)
+
+    def prepare(self, document: Document) -> list[Row]:
+        """A checked document's rows, with every cell but the keys and states."""
+        assert document.id is not None
+        text = document.text
+        # A passage is often a piece that was just counted.
+        encode = lru_cache(16)(partial(self.model.vocabulary.encode, lead=self._space))
+        if self.is_bare:
+            passages = [Passage(0, len(text))]
+        else:
+            passages = cut_passages(text, lambda piece: len(encode(piece)), self._limit)
+        shared: Row = {
+            "id": document.id,
+            "hash": fingerprint(document),
+            "source": document.source,
+            "title": document.title,
+            "metadata": dump_metadata(document.metadata),
+        }
+        rows: list[Row] = []
+        seen = Counter[int]()
+        for part, passage in enumerate(passages):
+            names = dict.fromkeys(filter(None, (document.title, *passage.headings)))
+            cells = self._tokenize(" > ".join(names), text[passage.start : passage.end], encode)
+            content = make_uid(document.id, cells["tokens"].data, cells["terms"].data)
+            seen[content] += 1  # a document may repeat a passage
+            place: Row = {"part": part, "start": passage.start, "uid": content ^ seen[content]}
+            rows.append(shared | cells | place | {"heading": (None, *passage.headings)[-1]})
+        if self.is_bare and not 0 < rows[0]["length"] <= self.model.longest_text:
+            raise InputError(
+                f"{document.id!r} has {rows[0]['length']:,} tokens; the paper preset keeps each "
+                f"text whole, and the model's window holds 1 to {self.model.longest_text:,}"
+            )
+        return rows
+
+    def _tokenize(self, title: str, text: str, encode: Callable[[str], Tokens]) -> Row:
+        vocabulary = self.model.vocabulary
+        start, end = (0, len(text)) if self.is_bare else trim(text, 0, len(text))
+        body = encode(text[start:end])
+        if self.is_bare:
+            cells = {"tokens": body.ids, "spans": body.spans, "terms": np.empty(0, np.uint32)}
+            return cells | {
+                "text": text,
+                "lead": 0,
+                "length": len(body),
+                "counts": np.empty(0, np.uint8),
+            }
+        title = title[: 16 * _TITLE_TOKENS]
+        lead = (
+            vocabulary.ids(f" {title}\n")[: min(_TITLE_TOKENS, self._limit // 2)] if title else []
+        )
+        tokens = np.concatenate([np.array(lead, np.int32), body.ids])
+        spans = np.concatenate([np.zeros((len(lead), 2), np.int32), body.spans + start])
+        terms, counts = passage_terms(title, text, tokens)
+        cells = {"tokens": tokens, "spans": spans, "terms": terms, "counts": counts}
+        return cells | {"text": text, "lead": len(lead), "length": len(tokens)}
+
+    def fill(self, rows: Sequence[Row]) -> None:
+        """Give prepared rows their keys and states."""
+        states = torch.cat(self.model.encode([row["tokens"] for row in rows])).float()
+        vectors = {"keys": self._keys(states)}
+        if self.projection is not None:
+            vectors["states"] = self.projection.standardise(states)
+        cuts = np.cumsum([row["length"] for row in rows])[:-1]
+        for column, values in vectors.items():
+            for row, codes in zip(
+                rows, np.split(self.codecs[column].encode(values), cuts), strict=True
+            ):
+                row[column] = codes
+
+    def restore(self, codes: np.ndarray) -> Tensor:
+        """Stored states as the model gave them, [tokens, hidden], on the model's device."""
+        decoded = self.codecs[self.states_column].decode(codes, self.model.device)
+        return decoded if self.projection is None else self.projection.restore(decoded)
+
+    def questions(self, texts: Sequence[str]) -> list[Question]:
+        """A text that is too long for one pass is encoded in pieces; none of it is dropped."""
+        tokens = [self.model.vocabulary.encode(text, self._space) for text in texts]
+        step = self.model.longest_text if self.is_bare else self._limit
+        pieces = [one.ids[at : at + step] for one in tokens for at in range(0, len(one), step)]
+        keys = self._keys(torch.cat(self.model.encode(pieces))).cpu().split(list(map(len, tokens)))
+        return list(map(Question, texts, tokens, keys))
+
+    def _keys(self, states: Tensor) -> Tensor:
+        return states.float() if self.projection is None else self.projection.keys(states)

@@ -1,0 +1,88 @@
+"""Hops: a recalled passage's unmatched tokens become cues, and the index is asked again.
+
+The article's update pulls a query onto what it has found. A hop is its complement: what was
+matched loses weight, and what the passage adds joins the query.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hfystore.errors import InputError
+from hfystore.retrieval.query import Query, join
+from hfystore.retrieval.ranking import Ranking, Searcher
+from hfystore.retrieval.scoring import Hybrid, MaxSim
+from hfystore.retrieval.terms import TOKEN, family
+
+_MATCHED_WEIGHT = 0.2  # what a fully matched part of the query keeps
+_CUE_SHARE = 0.7  # the cues' weight, as a share of the query's
+_CUE_TOKENS, _CUE_TERMS = 32, 96
+_DECAY = 0.95  # a hop's best passage scores this share of the passage that led to it
+
+
+class Pass(NamedTuple):
+    scorer: MaxSim
+    ranking: Ranking
+
+
+def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
+    """The first pass, then one from the best passage of each pass, never back to an earlier one."""
+    if hops and searcher.encoder.is_bare:
+        raise InputError("hops need the grounded preset")
+    scorer = searcher.scorer(query)
+    passes = [Pass(scorer, searcher.rank(scorer, k))]
+    visited: list[int] = []
+    while len(passes) <= hops and len(passes[-1].ranking.rows):
+        visited.append(passes[-1].ranking.rows[0])
+        assert isinstance(scorer, Hybrid)
+        scorer = searcher.scorer(_next_query(searcher, scorer, visited[-1]))
+        rows, scores = searcher.rank(scorer, k)
+        new = ~np.isin(rows, visited)
+        passes.append(Pass(scorer, Ranking(rows[new], scores[new])))
+    return passes
+
+
+def merge(searcher: Searcher, passes: list[Pass]) -> Ranking:
+    """One ranking, in which a passage has the best of its scores."""
+    first, *later = (one.ranking for one in passes if len(one.ranking.rows) or one is passes[0])
+    if not later:
+        return first
+    scores = [first.scores]
+    for ranking in later:
+        scores.append(ranking.scores * (_DECAY * scores[-1][0] / max(ranking.scores[0], 1e-9)))
+    every = searcher.ordered(
+        np.concatenate([r.rows for r in (first, *later)]), np.concatenate(scores)
+    )
+    best = np.sort(np.unique(every.rows, return_index=True)[1])
+    return Ranking(every.rows[best], every.scores[best])
+
+
+def _next_query(searcher: Searcher, scorer: Hybrid, row: int) -> Query:
+    query, rows = scorer.query, np.array([row])
+    (memory,) = searcher.memories(rows)
+    keys = searcher.encoder.codecs["keys"].decode(memory.keys)  # [passage tokens, key dim]
+    match = (keys @ scorer.probe.units.T).clamp(0, 1).square().numpy()  # [.., query tokens]
+    unmatched = query.scaled(
+        1 - (1 - _MATCHED_WEIGHT) * match.max(0),
+        np.where(scorer.term_counts([memory])[0] > 0, _MATCHED_WEIGHT, 1.0),
+    )
+
+    tokens = searcher.view.snapshot.take(rows, ["tokens"])[0]["tokens"]
+    once = np.unique(tokens, return_index=True)[1]
+    weights = _link_strength(searcher, tokens[once].view(np.uint32)) * (1 - match.max(1)[once])
+    terms = memory.terms[(family(memory.terms) != TOKEN) & ~np.isin(memory.terms, query.terms)]
+    strengths = _link_strength(searcher, terms)
+    rarest = np.sort(np.argsort(-strengths)[:_CUE_TERMS])
+    cues = Query(keys[once], tokens[once], weights, terms[rarest], strengths[rarest])
+    cues = cues.heaviest(_CUE_TOKENS)
+    cues = cues.scaled(
+        _CUE_SHARE * query.weights.sum() / max(cues.weights.sum(), 1.0),
+        _CUE_SHARE * query.term_weights.sum() / max(cues.term_weights.sum(), 1.0),
+    )
+    return join([unmatched, cues])
+
+
+def _link_strength(searcher: Searcher, terms: np.ndarray) -> np.ndarray:
+    """Rare terms link best, but one that no other passage has links to nothing."""
+    holding = searcher.view.frequencies(terms)
+    return np.log((len(searcher.view.snapshot) + 1) / holding.clip(1)) * (holding > 1) + 1e-6

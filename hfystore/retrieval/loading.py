@@ -1,0 +1,69 @@
+"""Making a bank for a model, and loading the model of a bank."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from hfystore.errors import StoreError, first_line
+from hfystore.model.checkpoint import Checkpoint
+from hfystore.model.identity import Identity
+from hfystore.model.language_model import LanguageModel
+from hfystore.retrieval import projection as projections
+from hfystore.retrieval.encoder import Encoder
+from hfystore.retrieval.projection import Projection
+from hfystore.settings import PAPER, Preset
+from hfystore.store import folder as folders
+from hfystore.store.codecs import Codec, Float32, Int4, Int4Groups
+from hfystore.store.token_store import TokenStore
+
+
+def new_encoder(
+    checkpoint: Checkpoint, layer: int | None, preset: Preset, device: str | None
+) -> Encoder:
+    if layer is None:
+        layer = min(preset.layer, max(1, checkpoint.depth // 2))
+    if preset is PAPER:
+        model = LanguageModel(checkpoint, layer, prefix=(), device=device)
+        return Encoder(model, None, {"keys": Float32(checkpoint.width)})
+    model = LanguageModel(checkpoint, layer, device=device)
+    projection = Projection.fit(model)
+    codecs: dict[str, Codec] = {
+        "keys": Int4(projection.whitening.shape[1]),
+        "states": Int4Groups(checkpoint.width),
+    }
+    return Encoder(model, projection, codecs)
+
+
+def create_bank(
+    folder: Path, name: str, layer: int | None, preset: Preset, device: str | None, exist_ok: bool
+) -> Encoder | None:
+    """Returns the new bank's encoder, or None if another process made the bank first."""
+    encoder = new_encoder(Checkpoint(name), layer, preset, device)
+    manifest = {
+        "bank": {"preset": preset.name, "model": asdict(encoder.model.identity)},
+        "columns": {column: codec.describe() for column, codec in encoder.codecs.items()},
+    }
+    files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}
+    return encoder if folders.create(folder, manifest, files, exist_ok) else None
+
+
+def load_encoder(store: TokenStore, identity: Identity, name: str | None) -> Encoder:
+    """The bank's model, from `name` if given. One that would give other states is refused."""
+    elsewhere = name not in (None, identity.name)
+    checkpoint = (
+        Checkpoint(name) if name and elsewhere else Checkpoint(identity.name, identity.revision)
+    )
+    if checkpoint.depth <= identity.layer:
+        raise identity.mismatch(store.path, f"{checkpoint.name} with {checkpoint.depth} layers")
+    model = LanguageModel(checkpoint, identity.layer, prefix=identity.prefix, device=store.device)
+    if not identity.accepts(model.identity):
+        raise identity.mismatch(store.path, str(model.identity))
+    codecs = {column: store.codec(column) for column in store.manifest["columns"]}
+    if "states" not in codecs:
+        return Encoder(model, None, codecs)
+    file = store.path / projections.FILE
+    try:
+        return Encoder(model, Projection.from_bytes(file.read_bytes(), model.device), codecs)
+    except (OSError, SafetensorError) as error:
+        raise StoreError(f"cannot read {file}: {first_line(error)}") from error

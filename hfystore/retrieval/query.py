@@ -1,0 +1,128 @@
+"""A query: keys and terms, each weighted by how rare it is in the bank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import regex
+import torch
+from torch import Tensor
+
+from hfystore.model.tokens import Vocabulary
+from hfystore.retrieval.encoder import Question
+from hfystore.retrieval.terms import WORD, family, find_words, pair_terms, word_terms
+from hfystore.store.view import View
+
+_PRIOR_PASSAGES = 30  # the bank is weighed as if it also held this many of ordinary text
+_MOST_TOKENS = 512  # of a longer query, the heaviest tokens stand for its meaning; all words count
+
+# Rare in documents, so frequency alone would make them the weightiest words of a question.
+_ASKING_WORDS = """
+    what which who whom whose when where why how many much do does did is are was were can could
+    should would i me my we our you tell please it its they them their he him his she her that this
+    que cual cuales quien quienes cuando donde como cuanto cuanta cuantos cuantas
+    quel quelle quels quelles quoi combien pourquoi welche welcher welches wer wie wo wann warum
+    什 么 哪 谁 吗 呢 几 怎
+"""
+_ASKING = frozenset(_ASKING_WORDS.split())
+_ASKING_WEIGHT = 0.15
+_REFERRING = regex.compile(
+    r"\b(?:its?|s?he|him|his|her|they|them|their|that|this|th[eo]se|there|then|else|also|more"
+    r"|él|ellas?|ellos|eso|esto|sus?|allí)\b|^\W*(?:and|y|(?:what|how) about)\b|[它他她这那呢]",
+    regex.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    keys: Tensor  # [tokens, key dim]
+    tokens: np.ndarray  # [tokens]: ids
+    weights: np.ndarray  # [tokens], not normalised
+    terms: np.ndarray  # [terms], sorted
+    term_weights: np.ndarray  # [terms], not normalised
+    fragments: float = (
+        0.0  # the share of its words that the model spells in digits, bytes or scraps
+    )
+
+    def scaled(self, tokens: float | np.ndarray, terms: float | np.ndarray) -> "Query":
+        return replace(self, weights=self.weights * tokens, term_weights=self.term_weights * terms)
+
+    def heaviest(self, count: int) -> "Query":
+        """With at most `count` tokens, in their order."""
+        if len(self.tokens) <= count:
+            return self
+        kept = np.sort(np.argsort(-self.weights, kind="stable")[:count])
+        return replace(
+            self, keys=self.keys[kept], tokens=self.tokens[kept], weights=self.weights[kept]
+        )
+
+
+def join(queries: Sequence[Query]) -> Query:
+    terms, place = np.unique(np.concatenate([q.terms for q in queries]), return_inverse=True)
+    return Query(
+        torch.cat([q.keys for q in queries]),
+        np.concatenate([q.tokens for q in queries]),
+        np.concatenate([q.weights for q in queries]),
+        terms,
+        np.bincount(place, np.concatenate([q.term_weights for q in queries]), len(terms)),
+        queries[0].fragments,
+    )
+
+
+def refers_back(question: str) -> bool:
+    """Whether it has a word such as "it", or is too short to stand alone."""
+    return bool(_REFERRING.search(question)) or all(
+        w.folded in _ASKING for w in find_words(question)
+    )
+
+
+def uniform(question: Question) -> Query:
+    """The article's query: every token alike, and no terms."""
+    ids = question.tokens.ids
+    return Query(question.keys, ids, np.ones(len(ids)), np.empty(0, np.uint32), np.empty(0))
+
+
+def weigh(question: Question, view: View, vocabulary: Vocabulary) -> Query:
+    ids, spans = question.tokens.ids, question.tokens.spans
+    words = find_words(question.text)
+    token_prior, token_gain = vocabulary.commonness(ids), np.ones(len(ids))
+    firsts = np.searchsorted(spans[:, 1], [word.start for word in words], "right")
+    stops = np.searchsorted(spans[:, 0], [word.end for word in words], "left")
+    word_prior, word_gain = np.ones(len(words)), np.ones(len(words))
+    is_scraps = np.zeros(len(words))
+    for n, (word, first, stop) in enumerate(zip(words, firsts, stops, strict=True)):
+        own = token_prior[first:stop]
+        # A word that takes several tokens is rarer than any of them.
+        word_prior[n] = own.min(initial=1.0) * 0.2 ** (len(own) - 1)
+        is_scraps[n] = word.folded.isdigit() or len(own) >= max(2, len(word.folded) / 2)
+        if word.folded in _ASKING:
+            word_gain[n] = token_gain[first:stop] = _ASKING_WEIGHT
+    token_gain[spans[:, 0] >= len(question.text.rstrip("?？!！.。 "))] = 1e-3 if words else 1.0
+
+    made = [(term, n, n) for n, word in enumerate(words) for term in word_terms(word.folded)]
+    for n, (left, right) in enumerate(pairwise(words)):
+        made += [(term, n, n + 1) for term in pair_terms(left.folded, right.folded)]
+    found = np.array(made, np.int64).reshape(-1, 3)  # a term, its first word and its last
+    terms, once = np.unique(found[:, 0].astype(np.uint32), return_index=True)
+    first, last = found[once, 1], found[once, 2]
+    term_prior = word_prior[first] * np.where(first == last, 1.0, word_prior[last] / 2)
+    term_gain = np.minimum(word_gain[first], word_gain[last])
+
+    rarity = _rarity(
+        np.concatenate([ids.view(np.uint32), terms]), np.r_[token_prior, term_prior], view
+    )
+    _, same, repeats = np.unique(ids, return_inverse=True, return_counts=True)
+    weights = rarity[: len(ids)] * token_gain / repeats[same]
+    term_weights = rarity[len(ids) :] * term_gain
+    word_weights = term_weights * (family(terms) == WORD)
+    fragments = float(word_weights @ is_scraps[first] / max(word_weights.sum(), 1e-9))
+    query = Query(question.keys, ids, weights, terms, term_weights, fragments)
+    return query.heaviest(_MOST_TOKENS)
+
+
+def _rarity(terms: np.ndarray, prior: np.ndarray, view: View) -> np.ndarray:
+    """Inverse document frequency, as in BM25."""
+    passages = len(view.snapshot) + _PRIOR_PASSAGES
+    holding = view.frequencies(terms) + _PRIOR_PASSAGES * prior.clip(max=0.95)
+    return np.log((passages + 1) / (holding + 0.5))

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from hfystore import Bank, HfyError
+
+
+@pytest.fixture
+def notes(tmp_path):
+    (tmp_path / "notes").mkdir()
+    return tmp_path / "notes"
+
+
+def write_records(path, *records):
+    path.write_text("\n".join(json.dumps({"id": id_, "text": text}) for id_, text in records))
+
+
+def texts(bank):
+    return sorted(document.text for document in bank.list())
+
+
+def test_the_handbook_is_read_in_all_its_formats(handbook):
+    assert {hit.source.rsplit(".")[-1] for hit in handbook.search("station", k=99)} == {
+        "md",
+        "txt",
+        "html",
+        "jsonl",
+    }
+    (hit,) = handbook.search("lantern days", k=1)
+    assert (hit.title, hit.heading) == ("Leave", "Winter leave")
+
+
+def test_an_unchanged_folder_loads_no_model(bank, notes):
+    (notes / "a.txt").write_text("Apples.")
+    assert bank.ingest([notes]).added == [str(notes / "a.txt")]
+    again = Bank.open(bank.path)
+    assert again.ingest([notes]).unchanged == [str(notes / "a.txt")]
+    assert again._encoder is None
+
+
+def test_an_edit_encodes_only_the_passage_that_changed(bank, notes):
+    sections = [f"# Part {n}\nThe ferry leaves on Tuesdays.\n" for n in range(20)]
+    seen = []
+    for extra in ("", "It is late.\n"):
+        sections[7] += extra
+        (notes / "a.md").write_text("".join(sections))
+        report = bank.ingest(
+            notes,
+            on_progress=lambda now: seen.append((now.tokens, now.done_bytes / now.total_bytes)),
+        )
+    assert report.updated == [str(notes / "a.md")]
+    assert seen[-1][0] < max(seen)[0] / 10
+    assert seen[-1][1] == pytest.approx(1)
+    assert texts(bank) == ["".join(sections)]
+
+
+def test_old_text_never_returns_and_a_failed_read_keeps_it(bank, notes):
+    file = notes / "a.txt"
+    for content, expected in (
+        (b"Long. " * 900, ["Long. " * 900]),
+        (b"Short.", ["Short."]),
+        (bytes(range(256)), ["Short."]),
+        (b"", []),
+    ):
+        file.write_bytes(content)
+        bank.ingest([notes], sync=True)
+        assert texts(bank) == expected
+
+
+def test_one_bad_file_does_not_stop_a_folder(bank, notes):
+    (notes / "bad.txt").write_bytes(bytes(range(256)))
+    (notes / "good.txt").write_text("Good.")
+    report = bank.ingest([notes], metadata={"team": "x"})
+    assert report.failed == [(str(notes / "bad.txt"), "it holds binary data, not text")]
+    assert [(d.text, d.metadata) for d in bank.list()] == [("Good.", {"team": "x"})]
+
+
+def test_sync_removes_only_what_left_the_folder(bank, notes, tmp_path):
+    other = tmp_path / "notes2"
+    other.mkdir()
+    for folder in (notes, other):
+        (folder / "README.md").write_text(f"About {folder.name}.")
+    bank.ingest([notes, other])
+    bank.add(["By hand."])
+    for folder in (notes, other):
+        (folder / "README.md").unlink()
+    assert bank.ingest([notes]).removed == []
+    assert bank.ingest([notes], sync=True).removed == [str(notes / "README.md")]
+    other.rmdir()
+    with pytest.raises(HfyError, match="no such file or folder"):
+        bank.ingest([other], sync=True)
+    assert texts(bank) == ["About notes2.", "By hand."]
+
+
+def test_an_id_of_another_source_is_not_replaced(bank, notes):
+    write_records(notes / "a.jsonl", (1, "First."))
+    write_records(notes / "b.jsonl", (1, "Second."))
+    ((source, reason),) = bank.ingest([notes]).failed
+    assert source.endswith("b.jsonl")
+    assert all(part in reason for part in ("a.jsonl", "b.jsonl", "--id-prefix"))
+    assert bank.ingest([notes / "b.jsonl"], id_prefix="b-").added == ["b-1"]
+    assert texts(bank) == ["First.", "Second."]
+
+
+def test_records_follow_their_file(bank, notes):
+    write_records(notes / "b.jsonl", (1, "One."), (2, "Two."), (3, "Three."))
+    bank.ingest([notes])
+    write_records(notes / "a.jsonl", (2, "Two."))
+    write_records(notes / "b.jsonl", (1, "One."))
+    report = bank.ingest([notes])
+    assert (report.unchanged, report.updated, report.removed, report.failed) == (
+        ["1"],
+        ["2"],
+        ["3"],
+        [],
+    )
+    (notes / "b.jsonl").write_text('{"id": 1, "text": "cut o')
+    assert len(bank.ingest([notes], sync=True).failed) == 1
+    assert texts(bank) == ["One.", "Two."]
