@@ -1,0 +1,64 @@
+"""Arguments that several commands share."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hfystore.errors import InputError
+
+if TYPE_CHECKING:
+    from hfystore.bank import Bank
+
+BankPath = Annotated[str, typer.Argument(metavar="BANK", help="The bank's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Filter = Annotated[str | None, typer.Option("--where", metavar="JSON", help="A metadata filter.")]
+Hops = Annotated[int, typer.Option(help="Search again from what was found, this many times.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1... Default: CUDA if present.")]
+Model = Annotated[str | None, typer.Option(help="A model on the Hugging Face hub, or its folder.")]
+SameModel = Annotated[
+    str | None, typer.Option("--model", help="Another place of the bank's model.")
+]
+Layer = Annotated[int | None, typer.Option(help="How many layers run below the split.")]
+Preset = Annotated[str | None, typer.Option(help="grounded (the default) or paper.")]
+Inject = Annotated[str | None, typer.Option(help="states, aligned, text or none.")]
+
+
+def open_bank(path: str, device: str | None = None, model: str | None = None) -> "Bank":
+    from hfystore.bank import Bank
+
+    return Bank.open(path, device=device, model=model)
+
+
+def parse_filter(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'--where must be JSON, such as \'{{"team": "x"}}\': {error}') from error
+
+
+def parse_metadata(pairs: list[str]) -> dict[str, Any]:
+    """A value that is JSON, such as 2024 or true, keeps its type; 007 and 1.10 stay as typed."""
+    metadata = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InputError(f"--meta must be KEY=VALUE, not {pair!r}")
+        try:
+            parsed = json.loads(value, parse_constant=str)
+            is_respelled = isinstance(parsed, float) and repr(parsed) != value
+            metadata[key] = value if is_respelled else parsed
+        except (ValueError, RecursionError):
+            metadata[key] = value
+    return metadata
+
+
+def resolve_ids(bank: "Bank", given: list[str]) -> list[str]:
+    """Each as it is, if the bank has such an id; else as a path to a file, if it has that."""
+    paths = [str(Path(name).expanduser().resolve()) for name in given]
+    held = bank.holds([*given, *paths])
+    return [
+        path if name not in held and path in held else name
+        for name, path in zip(given, paths, strict=True)
+    ]

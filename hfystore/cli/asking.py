@@ -1,0 +1,137 @@
+"""Commands that search a bank and answer from it."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hfystore.cli import arguments as a
+from hfystore.cli.output import note, show, show_hit, show_json, show_sources
+from hfystore.errors import InputError
+from hfystore.records import Answer
+
+if TYPE_CHECKING:
+    from hfystore.bank import Bank
+
+Shortlist = Annotated[int | None, typer.Option("-k", help="Passages to choose the evidence from.")]
+NewTokens = Annotated[int, typer.Option(help="The longest answer.")]
+Abstain = Annotated[bool, typer.Option(help="Decline when the bank has no evidence.")]
+System = Annotated[str | None, typer.Option(help="A system prompt.")]
+Stop = Annotated[list[str] | None, typer.Option(help="End the answer before this text.")]
+Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
+RetrieveEvery = Annotated[
+    int | None, typer.Option(metavar="TOKENS", help="Retrieve again during a long answer.")
+]
+
+
+def search(
+    bank: a.BankPath,
+    query: str,
+    k: Annotated[int, typer.Option("-k", help="How many passages.")] = 10,
+    where: a.Filter = None,
+    hops: a.Hops = 0,
+    distinct: Annotated[bool, typer.Option("--distinct", help="One passage a document.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten passages.")] = False,
+    model: a.SameModel = None,
+    device: a.Device = None,
+    as_json: a.AsJson = False,
+) -> None:
+    """Find the passages that best match a query."""
+    with a.open_bank(bank, device, model) as opened:
+        hits = opened.search(query, k, a.parse_filter(where), distinct, hops)
+        if as_json:
+            return show_json(hits)
+        marks = opened.matched_words(query, [hit.text for hit in hits])
+    for rank, (hit, spans) in enumerate(zip(hits, marks, strict=True), 1):
+        show_hit(rank, hit, spans, full)
+    return None if hits else note("No passage was found.")
+
+
+def ask(
+    context: typer.Context,
+    bank: a.BankPath,
+    question: str,
+    inject: a.Inject = None,
+    k: Shortlist = None,
+    where: a.Filter = None,
+    hops: a.Hops = 0,
+    max_new_tokens: NewTokens = 256,
+    abstain: Abstain = True,
+    system: System = None,
+    stop: Stop = None,
+    temperature: Temperature = 0.0,
+    top_p: float = 1.0,
+    top_k: int = 0,
+    repetition_penalty: float = 1.0,
+    seed: int | None = None,
+    retrieve_every: RetrieveEvery = None,
+    model: a.SameModel = None,
+    device: a.Device = None,
+    as_json: a.AsJson = False,
+) -> None:
+    """Answer a question from the bank, and name the sources."""
+    with a.open_bank(bank, device, model) as opened:
+        _answer(opened, question, _options(context), as_json)
+
+
+def chat(
+    context: typer.Context,
+    bank: a.BankPath,
+    inject: a.Inject = None,
+    where: a.Filter = None,
+    hops: a.Hops = 0,
+    max_new_tokens: NewTokens = 256,
+    abstain: Abstain = True,
+    system: System = None,
+    stop: Stop = None,
+    temperature: Temperature = 0.0,
+    top_p: float = 1.0,
+    seed: int | None = None,
+    retrieve_every: RetrieveEvery = None,
+    model: a.SameModel = None,
+    device: a.Device = None,
+) -> None:
+    """Ask one question after another. /new forgets the conversation; /quit or Ctrl-D ends it."""
+    from hfystore.answering.options import AskOptions
+
+    options, history = _options(context), list[tuple[str, str]]()
+    AskOptions(**options)
+    with a.open_bank(bank, device, model) as opened:
+        while (question := _read_line()) not in (None, "/quit"):
+            if question == "/new":
+                history.clear()
+            elif question:
+                try:
+                    answer = _answer(opened, question, options | {"history": history}, False)
+                except InputError as error:
+                    note(f"error: {error}")
+                    continue
+                show()
+                if not answer.abstained:  # a question off the topic would mislead the next search
+                    history += [("user", question), ("assistant", answer.text)]
+
+
+def _options(context: typer.Context) -> dict[str, Any]:
+    """The parameters that are options of `Bank.ask`, which have the same names."""
+    own = ("bank", "question", "model", "device", "as_json")
+    options = {name: value for name, value in context.params.items() if name not in own}
+    return options | {"where": a.parse_filter(options["where"])}
+
+
+def _answer(bank: "Bank", question: str, options: dict[str, Any], as_json: bool) -> Answer:
+    stream = bank.stream(question, **options)
+    if as_json:
+        show_json(answer := stream.finish())
+        return answer
+    for piece in stream:
+        show(piece, end="")
+    show()
+    show_sources((answer := stream.finish()).citations)
+    return answer
+
+
+def _read_line() -> str | None:
+    if sys.stdin.isatty():
+        print("> ", end="", file=sys.stderr, flush=True)
+    line = sys.stdin.readline()
+    return line.strip() if line else None
