@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from hfystore.retrieval.encoder import Encoder
 
 _COMMIT_TOKENS = 1 << 16
-_ENCODE_TOKENS = {"cpu": 1 << 11, "cuda": 1 << 16}  # between two reports of progress
 
 
 @dataclass
@@ -76,7 +75,7 @@ class Writer:
         rows = [row for rows in self._pending.values() for row in rows]
         self._pending, self._tokens = {}, 0
         if rows:
-            self._encode(self._reuse(rows))
+            self._encoder().fill(self._reuse(rows), self._count)
             self._store.table.replace(rows)
             self._wrote = True
 
@@ -97,18 +96,8 @@ class Writer:
         self.advance(sum(row["size"] for row in rows if row["uid"] in known))
         return [row for row in rows if row["uid"] not in known]
 
-    def _encode(self, rows: list[Row]) -> None:
-        encoder = self._encoder()
-        budget = _ENCODE_TOKENS.get(encoder.model.device.type, _ENCODE_TOKENS["cpu"])
-        group: list[Row] = []
-        tokens = 0
-        for n, row in enumerate(sorted(rows, key=lambda row: row["length"]), 1):
-            group.append(row)
-            tokens += row["length"]
-            if tokens >= budget or n == len(rows):
-                encoder.fill(group)
-                self.advance(sum(done["size"] for done in group), tokens)
-                group, tokens = [], 0
+    def _count(self, rows: list[Row]) -> None:
+        self.advance(sum(row["size"] for row in rows), sum(row["length"] for row in rows))
 
 
 def add_documents(writer: Writer, documents: Any) -> list[str]:

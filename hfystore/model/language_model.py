@@ -65,27 +65,29 @@ class LanguageModel:
         """The most tokens that `encode` takes in one sequence."""
         return self.window - len(self.identity.prefix)
 
-    @torch.no_grad()
     def encode(self, sequences: Sequence[np.ndarray]) -> list[Tensor]:
         """Token ids to their states at the split, [tokens, hidden] each, in the order given."""
+        states = {n: own for batch in self.encode_batches(sequences) for n, own in batch.items()}
+        return [states[n] for n in range(len(sequences))]
+
+    @torch.no_grad()
+    def encode_batches(self, sequences: Sequence[np.ndarray]) -> Iterator[dict[int, Tensor]]:
+        """As `encode`, a batch of about equal lengths at a time, keyed by place in `sequences`."""
         prefix = self.identity.prefix
         budget = _BATCH_TOKENS.get(self.device.type, _BATCH_TOKENS["cpu"])
-        order = sorted(range(len(sequences)), key=lambda n: -len(sequences[n]))
-        states: dict[int, Tensor] = {}
-        while len(states) < len(order):
-            width = len(prefix) + len(sequences[order[len(states)]])
-            batch = order[len(states) : len(states) + max(1, budget // width)]
+        waiting = sorted(range(len(sequences)), key=lambda n: len(sequences[n]))
+        while waiting:
+            width = len(prefix) + len(sequences[waiting[-1]])
+            batch = [waiting.pop() for _ in range(min(len(waiting), max(1, budget // width)))]
             # Padding goes on the right, where a causal model cannot see it: no mask is needed.
             ids = np.zeros((len(batch), width), np.int64)
             ids[:, : len(prefix)] = prefix
             for row, n in zip(ids, batch, strict=True):
                 row[len(prefix) : len(prefix) + len(sequences[n])] = sequences[n]
             output = self.lower(torch.from_numpy(ids).to(self.device))[:, len(prefix) :]
-            if not output.sum(dtype=torch.float32).isfinite():
+            if not output.sum().isfinite():
                 raise ModelError(f"model {self.identity.name} gave a state with NaN or infinity")
-            for own, n in zip(output, batch, strict=True):
-                states[n] = own[: len(sequences[n])]
-        return [states[n] for n in range(len(sequences))]
+            yield {n: own[: len(sequences[n])] for own, n in zip(output, batch, strict=True)}
 
     def generate(
         self, prompts: Sequence[Prompt], max_new_tokens: int, sampling: Sampling | None = None

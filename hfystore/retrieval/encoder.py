@@ -100,18 +100,22 @@ class Encoder:
         cells = {"tokens": tokens, "spans": spans, "terms": terms, "counts": counts}
         return cells | {"text": text, "lead": len(lead), "length": len(tokens)}
 
-    def fill(self, rows: Sequence[Row]) -> None:
+    def fill(
+        self, rows: Sequence[Row], on_batch: Callable[[list[Row]], None] | None = None
+    ) -> None:
         """Give prepared rows their keys and states."""
-        states = torch.cat(self.model.encode([row["tokens"] for row in rows])).float()
-        vectors = {"keys": self._keys(states)}
-        if self.projection is not None:
-            vectors["states"] = self.projection.standardise(states)
-        cuts = np.cumsum([row["length"] for row in rows])[:-1]
-        for column, values in vectors.items():
-            for row, codes in zip(
-                rows, np.split(self.codecs[column].encode(values), cuts), strict=True
-            ):
-                row[column] = codes
+        for batch in self.model.encode_batches([row["tokens"] for row in rows]):
+            done, states = [rows[n] for n in batch], torch.cat(list(batch.values())).float()
+            vectors = {"keys": self._keys(states)}
+            if self.projection is not None:
+                vectors["states"] = self.projection.standardise(states)
+            cuts = np.cumsum([row["length"] for row in done])[:-1]
+            for column, values in vectors.items():
+                parts = np.split(self.codecs[column].encode(values), cuts)
+                for row, codes in zip(done, parts, strict=True):
+                    row[column] = codes
+            if on_batch:
+                on_batch(done)
 
     def restore(self, codes: np.ndarray) -> Tensor:
         """Stored states as the model gave them, [tokens, hidden], on the model's device."""

@@ -52,7 +52,7 @@ class Projection:
 
     def keys(self, states: Tensor) -> Tensor:
         """[tokens, hidden] -> unit vectors [tokens, key dim]."""
-        centred = normalize(states.float(), dim=1) - self.centre
+        centred = normalize(states.float(), dim=1).sub_(self.centre)
         return normalize((centred.to(self._fast.dtype) @ self._fast).float(), dim=1)
 
     @cached_property
@@ -60,7 +60,7 @@ class Projection:
         return self.whitening.to(choose_dtype(self.whitening.device))
 
     def standardise(self, states: Tensor) -> Tensor:
-        return (states.float() - self.mean) / self.deviation
+        return (states.float() - self.mean).div_(self.deviation)
 
     def restore(self, standard: Tensor) -> Tensor:
         return standard * self.deviation + self.mean

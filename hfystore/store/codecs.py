@@ -26,7 +26,8 @@ class Codec:
 
     def encode(self, vectors: Tensor) -> np.ndarray:
         """[tokens, dim] -> [tokens, width] of uint8."""
-        return torch.cat([_bytes(part) for part in self._encode(vectors.float())], 1).cpu().numpy()
+        parts = [_bytes(part).cpu().numpy() for part in self._encode(vectors.float())]
+        return np.concatenate(parts, 1)
 
     def decode(self, codes: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
         """[tokens, width] of uint8 -> [tokens, dim] of float32. Only the codes are sent over."""
