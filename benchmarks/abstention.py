@@ -3,6 +3,7 @@
 import random
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -41,8 +42,10 @@ def main() -> None:
         bank = Bank.open(shutil.copytree(squad.path, f"{folder}/bank"))
         ids = [str(document.id) for document in scifact.list(limit=5000 - len(bank))]
         copy_documents(scifact, ids, bank)
-        strays = beir.read_questions(given.data / "hotpotqa-100")
-        report("5,000: SQuAD and SciFact", declined(bank, questions[:400]), declined(bank, strays))
+        unrelated = beir.read_questions(given.data / "hotpotqa-100")
+        report(
+            "5,000: SQuAD and SciFact", declined(bank, questions[:400]), declined(bank, unrelated)
+        )
 
         for size, banks in ((10, 20), (1, 100)):
             answerable, off_topic = [], []
@@ -56,8 +59,13 @@ def main() -> None:
                 answerable += declined(bank, own[: 400 // banks])
                 off_topic += declined(bank, chooser.sample(others, 400 // banks))
             report(f"{size}: SQuAD paragraphs", answerable, off_topic)
-    claims = beir.read_questions(given.data / "scifact")
-    report("5,183: SciFact", declined(scifact, claims), declined(scifact, questions[:400]))
+    claims = declined(scifact, beir.read_questions(given.data / "scifact"))
+    report("5,183: SciFact", claims, strays := declined(scifact, questions[:400]))
+    titles = {document.id: document.title for document in squad.list(limit=len(squad))}
+    let_in = Counter(
+        titles[paragraph[q.id]] for q, no in zip(questions, strays, strict=False) if not no
+    )
+    print_row("  most often let in", {str(title): n for title, n in let_in.most_common(6)})
 
 
 if __name__ == "__main__":

@@ -215,11 +215,15 @@ class Bank:
         device: str | None = None,
     ) -> Self:
         """A new bank with this one's documents, under another model, layer or preset."""
-        new = self.create(
-            to, model or self.identity.name, layer, preset or self.preset.name, device
-        )
-        new.add(catalog.every_document(self.store.table))
-        return new
+        model, preset = model or self.identity.name, preset or self.preset.name
+        if layer is None and (model, preset) == (self.identity.name, self.preset.name):
+            layer = self.identity.layer
+        with (
+            folders.drafting(folders.locate(to)) as draft,
+            self.create(draft, model, layer, preset, device) as new,
+        ):
+            new.add(catalog.every_document(self.store.table))
+        return self.open(to, device)
 
     def info(self) -> dict[str, Any]:
         """The bank's settings and size."""
@@ -261,7 +265,7 @@ class Bank:
         from hfystore.answering.answerer import Answerer
         from hfystore.answering.options import AskOptions
 
-        chosen = AskOptions(**options)
+        chosen = AskOptions.of(options)
         return Answerer(self.retriever, self.preset, chosen)
 
     def _checked_model(self) -> Self:

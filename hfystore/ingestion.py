@@ -13,7 +13,7 @@ import numpy as np
 
 from hfystore.documents.checks import checked, fingerprint
 from hfystore.documents.folders import Listing, Paths, list_files
-from hfystore.documents.readers import read_file
+from hfystore.documents.readers import Skip, read_file
 from hfystore.errors import InputError, ReadError
 from hfystore.records import Document, Failure, IngestReport
 from hfystore.store.arrow import Row
@@ -107,9 +107,15 @@ def add_documents(writer: Writer, documents: Any) -> list[str]:
     if isinstance(documents, Sequence):
         ready = list(ready)
     ids = []
-    for document in ready:
-        writer.put(document)
-        ids.append(str(document.id))
+    try:
+        for document in ready:
+            writer.put(document)
+            ids.append(str(document.id))
+    except Exception as error:
+        if not isinstance(documents, Sequence):  # a generator cannot give these again
+            writer.finish()
+            error.add_note(f"The {len(ids):,} documents before this one were stored.")
+        raise
     writer.finish()
     return ids
 
@@ -147,7 +153,9 @@ class Ingest:
         for claim in self._contested:  # by now we know which ids their holders gave up
             self._claim(*claim)
         self._writer.finish()
-        report.removed = list(self._leaving)
+        # In a file with a failure, a record that seems gone may be the one that failed.
+        spared = {source for source, _ in report.failed}
+        report.removed = [id_ for id_ in self._leaving if self._sources[id_] not in spared]
         if report.removed:
             delete_documents(self._store.table, report.removed, None)
         return report
@@ -160,7 +168,8 @@ class Ingest:
     def _read(self, path: Path, size: int) -> None:
         source, report = str(path), self._report
         items = list(_items(path, self._id_prefix))
-        failures = [item for item in items if isinstance(item, Failure)]
+        report.skipped += [item for item in items if isinstance(item, Skip)]
+        failures = [item for item in items if type(item) is Failure]
         documents: dict[str | None, Document] = {}
         for item in items:
             if isinstance(item, Document) and documents.setdefault(item.id, item) != item:
@@ -168,7 +177,7 @@ class Ingest:
         report.failed += failures
         if not items:
             report.skipped.append(Failure(source, "no text"))
-        if not failures:  # else a record that seems gone may be the one that failed
+        if not failures:
             self._leaving |= {id_: None for id_ in self._held[source] if id_ not in documents}
         if not documents:
             self._writer.advance(size)
@@ -210,7 +219,7 @@ def report_if_unreadable(paths: Paths) -> IngestReport | None:
     for item in (item for path in listing.files for item in _items(path, "")):
         if isinstance(item, Document):
             return None
-        listing.failed.append(item)
+        (listing.skipped if isinstance(item, Skip) else listing.failed).append(item)
     return IngestReport(skipped=listing.skipped, failed=listing.failed) if listing.failed else None
 
 

@@ -136,6 +136,9 @@ def test_a_generator_is_written_before_it_ends(bank):
         lambda bank: bank.add([B, " "]),
         lambda bank: bank.add([B, 5]),
         lambda bank: bank.add([B, Document(C, metadata={"a": {1}})]),
+        lambda bank: bank.ask("tea", max_tokens=2),
+        lambda bank: bank.ingest(None),
+        lambda bank: bank.ingest("x" * 300),
         lambda bank: bank.list(limit=-1),
         lambda bank: bank.ingest(["no/such/folder"]),
     ],
@@ -198,3 +201,16 @@ def test_another_model_or_layer_is_refused_naming_both(tmp_path):
 def test_reencode_copies_every_document(handbook, tmp_path):
     new = handbook.reencode(tmp_path / "new", layer=3)
     assert (new.identity.layer, new.list()) == (3, handbook.list())
+
+
+def test_a_failed_reencode_leaves_nothing(bank, tmp_path):
+    bank.add(["word " * 2000])
+    with pytest.raises(HfyError, match="window"):
+        bank.reencode(tmp_path / "new", preset="paper")
+    assert [path.name for path in tmp_path.iterdir()] == ["bank"]
+
+
+def test_a_generator_that_fails_keeps_what_it_gave(bank):
+    with pytest.raises(HfyError, match="2 documents before this one were stored"):
+        bank.add(iter([A, B, ""]))
+    assert len(bank) == 2

@@ -87,7 +87,7 @@ def test_sync_removes_only_what_left_the_folder(bank, notes, tmp_path):
     assert bank.ingest([notes]).removed == []
     assert bank.ingest([notes], sync=True).removed == [str(notes / "README.md")]
     other.rmdir()
-    with pytest.raises(HfyError, match="no such file or folder"):
+    with pytest.raises(HfyError, match="no such file"):
         bank.ingest([other], sync=True)
     assert texts(bank) == ["About notes2.", "By hand."]
 
@@ -117,3 +117,19 @@ def test_records_follow_their_file(bank, notes):
     (notes / "b.jsonl").write_text('{"id": 1, "text": "cut o')
     assert len(bank.ingest([notes], sync=True).failed) == 1
     assert texts(bank) == ["One.", "Two."]
+
+
+def test_a_refused_id_does_not_remove_what_its_file_holds(bank, notes):
+    write_records(notes / "a.jsonl", (1, "First."))
+    write_records(notes / "b.jsonl", (1, "Second."))
+    bank.ingest(notes / "a.jsonl")
+    bank.ingest(notes / "b.jsonl", id_prefix="b-")
+    assert len(bank.ingest(notes).failed) == 1
+    assert texts(bank) == ["First.", "Second."]
+
+
+def test_an_empty_record_is_skipped_and_keeps_no_old_text_alive(bank, notes):
+    for price in (5, 7):
+        (notes / "a.jsonl").write_text(f'{{"text": "It costs {price}."}}\n{{"text": ""}}')
+        report = bank.ingest(notes)
+    assert (report.failed, len(report.skipped), texts(bank)) == ([], 1, ["It costs 7."])

@@ -60,6 +60,7 @@ class Answerer:
             return Plan(prompt, _unique([hit for one in found for hit in one.read_from()]))
 
         evidence = choose_evidence(found, options.evidence_tokens * (2 + options.hops) // 2)
+        evidence[:1] = [best.cut_to(composer.spare(room)) for best in evidence[:1]]
         as_text = self._inject == "text"
         prompt, kept = composer.fitted(
             lambda fit, count: fit.with_evidence(evidence[:count], as_text), len(evidence), room
@@ -90,7 +91,7 @@ class Answerer:
         while (
             left := min(options.max_new_tokens - len(text.ids), model.window - length(prompt))
         ) > 0:
-            seed = None if options.seed is None else (options.seed + len(text.ids)) % 2**63
+            seed = None if options.seed is None else (int(options.seed) + len(text.ids)) % 2**63
             steps = model.generate([prompt], left, replace(options, seed=seed))
             for count, (token,) in enumerate(steps, 1):
                 assert token is not None

@@ -59,6 +59,10 @@ class Composer:
     def placeholders(self, count: int) -> list[int]:
         return self.encoder.model.vocabulary.ids(".")[-1:] * count
 
+    def spare(self, new_tokens: int) -> int:
+        """The tokens of evidence that fit beside the question and its answer, without history."""
+        return self._limit(new_tokens) - length(replace(self, history=()).with_context([Part()]))
+
     def fitted(
         self, build: Callable[["Composer", int], Prompt], pieces: int, new_tokens: int
     ) -> tuple[Prompt, int]:
@@ -66,8 +70,7 @@ class Composer:
 
         The strongest piece comes before the history, and the newest history before other pieces.
         """
-        window = self.encoder.model.window
-        limit = window - min(new_tokens, window // 2)
+        window, limit = self.encoder.model.window, self._limit(new_tokens)
         if length(prompt := build(self, pieces)) <= limit:
             return prompt, pieces
         fewest = min(pieces, 1)
@@ -86,6 +89,10 @@ class Composer:
         while pieces > fewest and length(build(composer, pieces)) > limit:
             pieces -= 1
         return build(composer, pieces), pieces
+
+    def _limit(self, new_tokens: int) -> int:
+        window = self.encoder.model.window
+        return window - min(new_tokens, window // 2)
 
     def _render(self, asked: Content, system: str | None) -> Prompt:
         turns: list[Turn] = [("system", [system])] if system else []

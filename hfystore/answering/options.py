@@ -1,7 +1,7 @@
 """The options of `ask` and `stream`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from hfystore.errors import InputError, check_count
@@ -31,6 +31,13 @@ class AskOptions(Sampling):
     system: str | None = None
     stop: str | Sequence[str] | None = None
     retrieve_every: int | None = None  # tokens; then retrieve again at the next sentence end
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "AskOptions":
+        known = [field.name for field in fields(cls)]
+        if unknown := options.keys() - known:
+            raise InputError(f"unknown option {min(unknown)!r}; there are {', '.join(known)}")
+        return cls(**options)
 
     def __post_init__(self) -> None:
         super().__post_init__()

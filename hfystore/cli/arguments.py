@@ -56,7 +56,7 @@ def parse_metadata(pairs: list[str]) -> dict[str, Any]:
 
 def resolve_ids(bank: "Bank", given: list[str]) -> list[str]:
     """Each as it is, if the bank has such an id; else as a path to a file, if it has that."""
-    paths = [str(Path(name).expanduser().resolve()) for name in given]
+    paths = [str(Path(name).resolve()) for name in given]
     held = bank.holds([*given, *paths])
     return [
         path if name not in held and path in held else name

@@ -1,6 +1,7 @@
 """Which files of a folder are read."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,12 +31,8 @@ def list_files(paths: Paths) -> Listing:
     Below a folder, hidden and git-ignored names, banks and links that lead outside are skipped.
     """
     listing = Listing()
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if not isinstance(given, str | os.PathLike):
-            raise InputError(f"a path must be a string, not {type(given).__name__}")
-        if not os.fspath(given) or not Path(given).exists():  # an empty path would mean "here"
-            raise ReadError(f"no such file or folder: {os.fspath(given)!r}")
-        listing.roots.append(Path(given).resolve())
+    is_many = isinstance(paths, Iterable) and not isinstance(paths, str)
+    listing.roots = [_root(given) for given in (paths if is_many else [paths])]  # type: ignore[union-attr]
     found: list[Path] = []
     for root in listing.roots:
         if root.is_dir() or root.is_file():
@@ -46,6 +43,26 @@ def list_files(paths: Paths) -> Listing:
     return listing
 
 
+def _root(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a path must be a string, not {type(given).__name__}")
+    try:
+        os.stat(given)  # noqa: PTH116  Path("") would mean this folder
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise ReadError(f"cannot read {os.fspath(given)!r}: {reason.lower()}") from error
+    return Path(given).resolve()
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a line that it cannot read, such as one that ends in a backslash."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
+
+
 def _walk(folder: Path, root: Path, rules: _Rules, listing: Listing) -> Iterator[Path]:
     try:
         entries = sorted(folder.iterdir())
@@ -54,7 +71,7 @@ def _walk(folder: Path, root: Path, rules: _Rules, listing: Listing) -> Iterator
             return
         if (ignore := folder / ".gitignore").is_file():
             lines = ignore.read_text("utf-8-sig", "replace").splitlines()
-            rules = [*rules, (folder, GitIgnoreSpec.from_lines(lines))]
+            rules = [*rules, (folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
     except (OSError, ValueError) as error:
         listing.failed.append(Failure(str(folder), getattr(error, "strerror", None) or str(error)))
         return

@@ -4,13 +4,14 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-_UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], [hidden]"
+_UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], body [hidden]"
 _BLOCKS = """address article aside blockquote caption details div dl fieldset figcaption figure
     footer form header hr main ol p section summary table ul"""
 _AROUND = {
     **dict.fromkeys(_BLOCKS.split(), ("\n\n", "\n\n")),
     **dict.fromkeys(("td", "th"), (" ", " |")),
     **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
+    **dict.fromkeys(("option", "button", "label"), (" ", " ")),
     "br": ("\n", ""),
     "dt": ("\n\n", "\n"),
     "dd": ("\n", "\n\n"),
@@ -25,6 +26,11 @@ def read_html(markup: str) -> tuple[str, str | None]:
     title = page.css_first("head > title")
     for unseen in reversed(page.css(_UNSEEN)):  # children before their parents
         unseen.decompose()
+    for line_break in page.css("pre br"):
+        line_break.replace_with("\n")
+    for inner in page.css(":is(h1, h2, h3, h4, h5, h6) :is(div, p, br)"):  # a heading is one line
+        inner.insert_before(" ")
+        inner.unwrap(delete_empty=True)
     writer = _Writer()
     pending: list[LexborNode | str] = [page.body] if page.body else []
     while pending:  # not recursive: pages can nest deeper than Python's stack

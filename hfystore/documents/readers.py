@@ -19,6 +19,10 @@ Reader = Callable[[Path, str], Iterator[Document | Failure]]
 LARGEST_FILE = 2 << 30
 
 
+class Skip(Failure):
+    """A record that is passed over, though nothing is wrong with it."""
+
+
 def read_file(path: Path, id_prefix: str = "") -> Iterator[Document | Failure]:
     """The file's documents, and a failure for each bad record. An empty file has none."""
     reader = READERS.get(path.suffix.lower())
@@ -70,7 +74,7 @@ def _read_json_lines(path: Path, id_prefix: str) -> Iterator[Document | Failure]
                 yield Failure(str(path), f"line {number}: {error}")
 
 
-def _from_record(record: Any, path: Path, id_prefix: str) -> Document:
+def _from_record(record: Any, path: Path, id_prefix: str) -> Document | Skip:
     if not isinstance(record, dict):
         raise InputError(f"a record must be a JSON object, not {type(record).__name__}")
     fields = dict(record)
@@ -90,6 +94,8 @@ def _from_record(record: Any, path: Path, id_prefix: str) -> Document:
         nested = {} if nested is None else {"metadata": nested}
     if text is None:
         text = "\n".join(f"{key}: {value}" for key, value in fields.items() if value is not None)
+    if isinstance(text, str) and not f"{title or ''}{text}".strip():
+        return Skip(str(path), "a record without text")
     return checked(
         Document(
             text=text,

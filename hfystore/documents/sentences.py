@@ -10,6 +10,9 @@ import sentencex
 _BLOCK_END = re.compile(
     r"\n(?:[ \t\r]*\n)+|\n(?=[ \t]{0,16}(?:[-*+•] |\d{1,3}[.)] |\|))|^#{1,6} .*\n+", re.MULTILINE
 )
+_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")  # sentencex 1.0.32 panics on some of these
+# sentencex never cuts between quotation marks or brackets, even if they mean inches.
+_QUOTE, _LONGEST_QUOTE = re.compile(r"""["'`“”„‘’«»‹›「」『』《》()]"""), 400
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
@@ -18,13 +21,20 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     >>> sentence_spans("Dr. Ode left. 他走了。Bye")
     [(0, 14), (14, 18), (18, 21)]
     """
-    starts = []
+    text = _WIDE_SPACE.sub(" ", text)
     blocks = [0, *(match.end() for match in _BLOCK_END.finditer(text)), len(text)]
+    starts = []
     for begin, end in pairwise(blocks):
-        for found in sentencex.get_sentence_boundaries("en", text[begin:end]):
-            if found["text"].strip():
-                starts.append(begin + found["start_index"])
-    return list(pairwise([0, *starts[1:], len(text)]))
+        for start, stop in pairwise([*_starts(text[begin:end], begin), end]):
+            if stop - start > _LONGEST_QUOTE:
+                starts += _starts(_QUOTE.sub(" ", text[start:stop]), start)[1:]
+            starts.append(start)
+    return list(pairwise([0, *sorted(starts)[1:], len(text)]))
+
+
+def _starts(block: str, offset: int) -> list[int]:
+    found = sentencex.get_sentence_boundaries("en", block)
+    return [offset + one["start_index"] for one in found if one["text"].strip()]
 
 
 def trim(text: str, start: int, end: int) -> tuple[int, int]:

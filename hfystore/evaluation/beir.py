@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hfystore.documents.readers import read_file, read_text
+from hfystore.documents.readers import Skip, read_file, read_text
 from hfystore.errors import ReadError
-from hfystore.records import Document, Failure
+from hfystore.records import Document
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,10 @@ class Question:
 
 def read_corpus(folder: Path) -> Iterator[Document]:
     for item in read_file(folder / "corpus.jsonl"):
-        if isinstance(item, Failure):
+        if isinstance(item, Document):
+            yield item
+        elif not isinstance(item, Skip):
             raise ReadError(f"{item.source}: {item.reason}")
-        yield item
 
 
 def read_questions(folder: Path, split: str = "test") -> list[Question]:

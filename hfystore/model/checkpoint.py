@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ class Checkpoint:
     """One revision of a model. Weights come from safetensors only, and no remote code runs."""
 
     def __init__(self, name: str, revision: str | None = None) -> None:
-        local = Path(name).expanduser()
+        local = Path(os.path.expanduser(name))  # noqa: PTH111  Path's raises for an unknown user
         self.name = str(local.resolve()) if local.is_dir() else name
         with self._loading():
             if revision is None and not local.is_dir():

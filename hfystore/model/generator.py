@@ -89,14 +89,14 @@ class _Chooser:
         if not self._greedy:
             self._warpers.append(TemperatureLogitsWarper(max(float(sampling.temperature), 1e-4)))
             if sampling.top_k:
-                self._warpers.append(TopKLogitsWarper(sampling.top_k))
+                self._warpers.append(TopKLogitsWarper(int(sampling.top_k)))
             if sampling.top_p < 1:
                 self._warpers.append(TopPLogitsWarper(sampling.top_p))
         self._random = torch.Generator(device)
         if sampling.seed is None:
             self._random.seed()
         else:
-            self._random.manual_seed(sampling.seed)
+            self._random.manual_seed(int(sampling.seed))
 
     @torch.inference_mode()
     def __call__(self, logits: Tensor) -> Tensor:

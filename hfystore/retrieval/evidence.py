@@ -13,6 +13,7 @@ from hfystore.retrieval.recollection import Recollection
 from hfystore.store.arrow import Row
 
 _WORD_SHARE = 0.5  # of a claim comes from matched words, the rest from the attention
+_SHORTEST = 8  # tokens
 _FAINTEST = 0.3  # of the strongest claim; weaker sentences distract more than they help
 
 
@@ -28,6 +29,13 @@ class Sentence:
     @property
     def place(self) -> tuple[int, int]:
         return self.row["uid"], self.first
+
+    def cut_to(self, tokens: int) -> "Sentence":
+        """Its beginning, if it and its title have more than `tokens`."""
+        stop = self.first + max(tokens - self.row["lead"], _SHORTEST)
+        if stop >= self.stop:
+            return self
+        return replace(self, stop=stop, span=(self.span[0], int(self.row["spans"][stop - 1, 1])))
 
 
 @dataclass(frozen=True)

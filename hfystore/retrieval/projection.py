@@ -34,14 +34,15 @@ class Projection:
         odds[list(model.vocabulary.control_ids & set(range(len(odds))))] = 0
         odds = odds / odds.sum() * 2 / 3 + (odds > 0) / np.count_nonzero(odds) / 3
         ids = np.random.default_rng(0).choice(len(odds), (_SAMPLE_TOKENS // length, length), p=odds)
-        states = torch.cat(model.encode(list(ids))).float()
+        states = torch.cat(model.encode(list(ids))).float().cpu()
         units = normalize(states, dim=1)
         variance, axes = torch.linalg.eigh(torch.cov(units.T).double())
         variance = variance[-KEY_DIM:].clamp(min=variance[-1] * 1e-6)
         whitening = (axes[:, -KEY_DIM:] / variance.sqrt()).float().contiguous()
         # Quantiles, because a few random tokens act as attention sinks and are huge.
         low, mean, high = states[::4].quantile(states.new_tensor([0.16, 0.5, 0.84]), dim=0)
-        return cls(units.mean(0), whitening, mean.clone(), ((high - low) / 2).clamp(min=1e-6))
+        parts = units.mean(0), whitening, mean.clone(), ((high - low) / 2).clamp(min=1e-6)
+        return cls(*(part.to(model.device) for part in parts))
 
     @classmethod
     def from_bytes(cls, data: bytes, device: torch.device) -> Self:

@@ -4,6 +4,7 @@ import json
 import os
 import pkgutil
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -22,7 +23,12 @@ _LOCK = "hfystore.lock"
 def locate(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "://" in os.fspath(path):
         raise StoreError(f"a bank needs the path of a local folder, not {path!r}")
-    return Path(path).expanduser().resolve()
+    try:
+        (folder := Path(path).expanduser().resolve()).as_posix().encode()  # Lance needs UTF-8
+        folder.exists()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StoreError(f"{os.fspath(path)!r} cannot be a bank: {first_line(error)}") from error
+    return folder
 
 
 def exists(folder: Path) -> bool:
@@ -91,6 +97,20 @@ def writing(folder: Path, make: bool = False) -> Iterator[None]:
         raise
     except (OSError, RuntimeError) as error:
         raise StoreError(f"cannot write to {folder}: {first_line(error)}") from error
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """A place to build a store that takes the vacant `folder`'s name only once it is whole."""
+    check_vacant(folder)
+    draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
+    try:
+        yield draft
+        draft.replace(folder)
+    except OSError as error:
+        raise StoreError(f"cannot write to {folder}: {first_line(error)}") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager

@@ -1,12 +1,21 @@
 """CPU kernels. `hopfield.similarity.profile` is the reference for `profile_codes`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numba import carray, njit
 
 from hfystore.hopfield.similarity import BLOCK, LEAD_GAIN
 from hfystore.store.simd import LANES, TILE, match_tile, pointer
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written: compile in each process
+        compiled.enable_caching()
+    return compiled
 
 
 @kernel

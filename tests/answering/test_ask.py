@@ -175,3 +175,11 @@ def test_other_models_answer_from_end_to_end(tmp_path, architecture, template):
     answer = bank.ask(QUESTION, max_new_tokens=5)
     assert answer.text
     assert answer.citations[0].id == "ferry"
+
+
+def test_a_sentence_too_long_for_the_window_is_cut_with_its_citation(bank):
+    bank.add(["the ferry " * 200])
+    chosen = plan(bank, "ferry " * 650, inject="text", max_new_tokens=64)
+    (cited,) = chosen.citations
+    assert length(chosen.prompt) == 1024 - 64
+    assert f"{cited.text}\n\nBased" in spelled(bank, chosen.prompt)

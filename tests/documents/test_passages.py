@@ -74,3 +74,14 @@ def test_an_edit_changes_only_its_own_passage():
     before = cut("\n\n".join(paragraphs))
     paragraphs[2] += "And one more sentence."
     assert len(set(cut("\n\n".join(paragraphs))) - set(before)) == 1
+
+
+def test_a_wide_space_before_a_full_stop_is_a_space():
+    assert sentence_spans("Take vitamin A\xa0. Then rest.") == sentence_spans(
+        "Take vitamin A . Then rest."
+    )
+
+
+def test_stray_quotation_marks_do_not_join_sentences():
+    text = 'The pipe is 6" wide. ' + "The tide came in again. " * 40 + 'The bolt is 2" long.'
+    assert len(sentence_spans(text)) == 42

@@ -86,7 +86,7 @@ def test_secrets_links_and_banks_in_a_folder_are_not_read(tmp_path):
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("text")
-    (root / ".gitignore").write_text("out/\n*.tmp.txt\n")
+    (root / ".gitignore").write_text("bin\\\n[z-a]\n!\nout/\n*.tmp.txt\n")
     (root / "sub" / ".gitignore").write_text("!keep.tmp.txt\n")
     (root / "link.txt").symlink_to(tmp_path / "secret.txt")
     (root / "loop").symlink_to(root)
@@ -97,3 +97,8 @@ def test_secrets_links_and_banks_in_a_folder_are_not_read(tmp_path):
         "sub/keep.tmp.txt",
     ]
     assert len(listing.skipped) == 10
+
+
+def test_html_words_are_not_glued_together():
+    page = "<body hidden><h2><div>Head</div></h2><pre>a<br>b</pre><select><option>c<option>d"
+    assert read_html(page)[0] == "## Head\n\n```\na\nb\n```\n\nc d"
