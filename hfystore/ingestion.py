@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,7 +49,7 @@ class Writer:
         self._store, self._encoder, self._on_progress = store, encoder, on_progress
         self._pending: dict[str | None, list[Row]] = {}
         self._tokens = 0
-        self._wrote = False
+        self._writing: Future[None] | None = None
 
     def put(self, document: Document, size: float = 0.0) -> None:
         """Queue a checked document that stands for `size` bytes of the input."""
@@ -68,16 +69,21 @@ class Writer:
 
     def finish(self) -> None:
         self._commit()
-        if self._wrote:
+        if self._writing:
+            self._writing.result()
             self._store.update_index()
 
     def _commit(self) -> None:
         rows = [row for rows in self._pending.values() for row in rows]
         self._pending, self._tokens = {}, 0
+        if self._writing:
+            self._writing.result()
         if rows:
             self._encoder().fill(self._reuse(rows), self._count)
-            self._store.table.replace(rows)
-            self._wrote = True
+            # Reading and tokenizing the next batch take one core, so the write has the others.
+            pool = ThreadPoolExecutor(1)
+            self._writing = pool.submit(self._store.table.replace, rows)
+            pool.shutdown(wait=False)
 
     def _reuse(self, rows: list[Row]) -> list[Row]:
         """Fill the passages that the bank holds already. Returns the others."""

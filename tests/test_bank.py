@@ -104,7 +104,7 @@ def test_stored_states_are_the_models_own(bank):
 
 def test_a_generator_is_written_before_it_ends(bank):
     def documents():
-        for n in range(400):
+        for n in range(800):
             yield f"{n} " + "The ferry leaves on Tuesdays. " * 30
             if len(bank):
                 return
@@ -214,3 +214,12 @@ def test_a_generator_that_fails_keeps_what_it_gave(bank):
     with pytest.raises(HfyError, match="2 documents before this one were stored"):
         bank.add(iter([A, B, ""]))
     assert len(bank) == 2
+
+
+def test_a_write_that_fails_in_the_background_is_raised(bank, monkeypatch):
+    def full_disk(_rows):
+        raise HfyError("no space left")
+
+    monkeypatch.setattr(bank.store.table, "replace", full_disk)
+    with pytest.raises(HfyError, match="no space"):
+        bank.add([A])

@@ -83,6 +83,7 @@ def word_terms(folded: str) -> tuple[int, ...]:
     return _term(WORD, stem), *(_term(GRAM, gram) for gram in grams)
 
 
+@lru_cache(1 << 16)
 def pair_terms(left: str, right: str) -> tuple[int, ...]:
     """Of two folded words in a row. In a script without spaces, the pair is also the gram."""
     pair = f"{_stem(left)} {_stem(right)}"

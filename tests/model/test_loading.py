@@ -91,3 +91,12 @@ def test_real_weights_give_the_tokens_of_generate():
         t for t in expected.tolist() if t != 2
     ]
     assert len(model.identity.revision) == 40
+
+
+def test_a_real_base_model_answers_from_injected_states(tmp_path):
+    from hfystore import Bank
+
+    bank = Bank.create(tmp_path / "kb", "openai-community/gpt2", layer=2)
+    bank.add(["The survey launch is called the Marram Belle.", "Dinner is served at six."])
+    answer = bank.ask("What is the survey launch called?", max_new_tokens=16)
+    assert "Marram Belle" in answer.text
