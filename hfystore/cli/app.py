@@ -1,5 +1,6 @@
 """The `hfystore` program: its commands, and how it ends."""
 
+import io
 import sys
 
 import typer
@@ -43,4 +44,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a document's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -21,7 +21,7 @@ from hfystore.device import choose_dtype
 Batch = tuple[Tensor, np.ndarray]  # unit vectors [tokens, dim], and their slots [tokens] as int64
 
 SAMPLES_PER_LIST = 24
-_ROUNDS = 4  # of k-means
+_ROUNDS = 5  # of k-means
 _MOST_SUBVECTORS = 64
 
 
