@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from common import article_of, bank_of, held_out, parser, print_row
+from common import article_of, bank_of, held_out, parser
+from timing import print_row
 
 from hfystore import Bank
 from hfystore.evaluation import beir

@@ -4,8 +4,9 @@ from functools import cache
 from statistics import fmean, median
 
 import numpy as np
-from common import bank_of, held_out, parser, print_machine, print_row, timed
+from common import bank_of, held_out, parser
 from peers import MiniLm
+from timing import print_machine, print_row, timed
 
 from hfystore.answering.answerer import Answerer
 from hfystore.answering.composer import Composer

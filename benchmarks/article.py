@@ -2,7 +2,8 @@
 
 from statistics import fmean
 
-from common import bank_of, bank_path, held_out, parser, print_row
+from common import bank_of, bank_path, held_out, parser
+from timing import print_row
 
 from hfystore import Bank
 from hfystore.answering.options import AskOptions

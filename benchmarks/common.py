@@ -1,12 +1,7 @@
-"""What the benchmarks share: their arguments, their banks and their tables."""
+"""What the benchmarks share: their arguments and their banks."""
 
 import argparse
-import time
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from hfystore import Bank
 from hfystore.evaluation import beir
@@ -46,24 +41,3 @@ def held_out(folder: Path, count: int | None = None) -> list[beir.Question]:
     questions = beir.read_questions(folder)
     unseen = [q for q in questions if article_of(next(iter(q.relevant))) >= TUNING_ARTICLES]
     return beir.sample(unseen, count)
-
-
-def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    began = time.perf_counter()
-    result = call(*arguments, **options)
-    return time.perf_counter() - began, result
-
-
-def print_machine() -> None:
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    cpu = torch.cpu.get_capabilities().get("cpu_name")
-    print(f"{cpu}, {torch.get_num_threads()} threads, {gpu}", flush=True)
-
-
-def print_row(name: str, figures: Mapping[str, Any]) -> None:
-    def spelled(value: Any) -> str:
-        if isinstance(value, list):
-            return "{:.3f} ({:.3f}-{:.3f})".format(*value)
-        return f"{value:.3f}" if isinstance(value, float) else str(value)
-
-    print(f"{name:34}", "  ".join(f"{key} {spelled(v)}" for key, v in figures.items()), flush=True)

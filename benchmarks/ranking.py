@@ -2,8 +2,9 @@
 
 import unicodedata
 
-from common import bank_of, parser, print_row
+from common import bank_of, parser
 from peers import Bm25, MiniLm
+from timing import print_row
 
 from hfystore.evaluation import beir
 from hfystore.evaluation.report import evaluate_ranking, score_rankings

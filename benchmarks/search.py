@@ -2,7 +2,8 @@
 
 from statistics import fmean, median
 
-from common import bank_of, parser, print_machine, print_row, timed
+from common import bank_of, parser
+from timing import print_machine, print_row, timed
 
 from hfystore.evaluation import beir
 

@@ -33,6 +33,9 @@ class Hfystore:
     settings = grid(effort=[0.03, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0])
 
     def __init__(self, path):
+        import lancedb  # noqa: F401  as for the others, imports are not part of the build
+
+        import hfystore.store.views  # noqa: F401
         from hfystore import TokenStore
 
         self.path, self.kind = path, TokenStore
@@ -75,7 +78,7 @@ class FastPlaid:
 
 
 class Warp:
-    settings = [
+    settings = (
         {},
         *grid(
             nprobe=[1, 2, 4, 8, 32, 128],
@@ -83,7 +86,7 @@ class Warp:
             t_prime=[None, 100_000],
             num_threads=[1, 2],
         ),
-    ]
+    )
     prepare = staticmethod(folded)
 
     def __init__(self, path):
@@ -106,7 +109,7 @@ class Warp:
 
 
 class LanceMultivector:
-    settings = [*grid(nprobes=[2, 8], refine=[None, 2, 8]), {"nprobes": None, "refine": None}]
+    settings = (*grid(nprobes=[2, 8], refine=[None, 2, 8]), {"nprobes": None, "refine": None})
 
     def __init__(self, path):
         import lancedb
@@ -115,14 +118,14 @@ class LanceMultivector:
 
     def build(self, documents):
         import pyarrow as pa
+        from lancedb.index import IvfPq
 
         dim, tokens = documents[0].shape[1], sum(map(len, documents))
         items = pa.FixedSizeListArray.from_arrays(np.concatenate(documents).ravel(), dim)
         vectors = pa.ListArray.from_arrays(np.cumsum([0, *map(len, documents)]), items)
         rows = pa.table({"id": np.arange(len(documents)), "vector": vectors})
-        self.database.create_table("t", rows).create_index(
-            "cosine", num_partitions=round(tokens**0.5), num_sub_vectors=dim // 8
-        )
+        config = IvfPq("cosine", num_partitions=round(tokens**0.5), num_sub_vectors=dim // 8)
+        self.database.create_table("t", rows).create_index("vector", config=config)
 
     def open(self):
         self.table = self.database.open_table("t")

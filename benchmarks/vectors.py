@@ -48,7 +48,9 @@ def colbert(folder: Path) -> Workload:
     punctuation = tokenizer.convert_tokens_to_ids(list(string.punctuation))
 
     def encode(text: str, is_query: bool) -> np.ndarray:
-        first, *rest = tokenizer(text, truncation=True, max_length=31 if is_query else 299).input_ids
+        first, *rest = tokenizer(
+            text, truncation=True, max_length=31 if is_query else 299
+        ).input_ids
         ids = [first, tokenizer.convert_tokens_to_ids("[unused0]" if is_query else "[unused1]")]
         ids += rest
         masks = [tokenizer.mask_token_id] * (32 - len(ids)) * is_query

@@ -40,6 +40,7 @@ class Bank:
         self.store = store
         self.path: Path = store.path
         self.preset = preset_named(about["preset"])
+        self.keys_only = self.preset is GROUNDED and "states" not in store.manifest["columns"]
         self.identity = Identity(**about["model"] | {"prefix": tuple(about["model"]["prefix"])})
         self._model = None if model is None else os.fspath(model)
         self._encoder: Encoder | None = None
@@ -54,22 +55,33 @@ class Bank:
         preset: str | None = None,
         device: str | None = None,
         exist_ok: bool = False,
+        *,
+        keys_only: bool | None = None,
     ) -> Self:
-        """Make a bank. With `exist_ok`, open one that is there, if it has the settings given."""
+        """Make a bank. With `exist_ok`, open one that is there, if it has the settings given.
+
+        A `keys_only` bank is a third of the size, and computes the evidence's states when asked.
+        """
         folder, chosen = folders.locate(path), preset_named(preset or GROUNDED.name)
         encoder = None
         if not (exist_ok and folders.exists(folder)):
             folders.check_vacant(folder)
-            from hfystore.retrieval.loading import create_bank
+            from hfystore.model.checkpoint import Checkpoint
+            from hfystore.retrieval.loading import create_bank, new_encoder
 
-            name = DEFAULT_MODEL if model is None else os.fspath(model)
-            encoder = create_bank(folder, name, layer, chosen, device, exist_ok)
+            checkpoint = Checkpoint(DEFAULT_MODEL if model is None else os.fspath(model))
+            encoder = new_encoder(checkpoint, layer, chosen, device, bool(keys_only))
+            encoder = encoder if create_bank(folder, encoder, chosen, exist_ok) else None
         bank = cls(TokenStore(folder, device), model)
         bank._encoder = encoder
         if layer not in (None, bank.identity.layer):
             raise bank.identity.mismatch(folder, f"layer {layer}")
         if preset not in (None, bank.preset.name):
             raise StoreError(f"{folder} has the preset {bank.preset.name!r}, not {preset!r}")
+        if keys_only not in (None, bank.keys_only):
+            raise StoreError(
+                f"{folder} has keys_only={bank.keys_only}; `hfystore reencode` changes that"
+            )
         return bank._checked_model()
 
     @classmethod
@@ -229,7 +241,7 @@ class Bank:
         """The bank's settings and size."""
         model = self.identity
         about = {"model": model.name, "revision": model.revision, "layer": model.layer}
-        return self.store.info() | about | {"preset": self.preset.name}
+        return self.store.info() | about | {"preset": self.preset.name, "keys_only": self.keys_only}
 
     def close(self) -> None:
         self.store.close()

@@ -1,5 +1,9 @@
 """Where tensors live, and in which number type."""
 
+import os
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 
 from hfystore.errors import InputError, first_line
@@ -22,3 +26,29 @@ def choose_dtype(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
+
+
+def uses_triton(device: torch.device) -> bool:
+    """The kernels have not been run on a GPU, so they must be asked for."""
+    return device.type == "cuda" and os.environ.get("HFYSTORE_TRITON") == "1"
+
+
+def upload(
+    arrays: Sequence[np.ndarray | Sequence[np.ndarray]], device: torch.device
+) -> list[torch.Tensor]:
+    """Send arrays to a device in one copy, without waiting for it. A list is joined on the way."""
+    lists = [[array] if isinstance(array, np.ndarray) else array for array in arrays]
+    sizes = [sum(part.nbytes for part in parts) for parts in lists]
+    starts = np.cumsum([0, *(size + -size % 64 for size in sizes)]).tolist()
+    staged = torch.empty(starts[-1], dtype=torch.uint8, pin_memory=device.type == "cuda")
+    joined = []
+    for parts, start, size in zip(lists, starts, sizes, strict=False):
+        room = staged.numpy()[start : start + size].view(parts[0].dtype)
+        joined.append(
+            np.concatenate(parts, out=room.reshape(sum(map(len, parts)), *parts[0].shape[1:]))
+        )
+    sent = staged.to(device, non_blocking=True)
+    return [
+        sent[start : start + array.nbytes].view(getattr(torch, array.dtype.name)).view(array.shape)
+        for array, start in zip(joined, starts, strict=False)
+    ]

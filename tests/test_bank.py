@@ -99,7 +99,7 @@ def test_stored_states_are_the_models_own(bank):
     bank.add([A])
     (row,) = bank.store.table.read(lambda seen: seen.take(seen.heads, ["tokens", "states"]))
     (own,) = bank.encoder.model.encode([row["tokens"]])
-    assert torch.cosine_similarity(bank.encoder.restore(row["states"]), own.float()).min() > 0.99
+    assert torch.cosine_similarity(bank.encoder.states(row), own.float()).min() > 0.99
 
 
 def test_a_generator_is_written_before_it_ends(bank):

@@ -48,10 +48,11 @@ class Answerer:
 
         said = [so_far, *(text for _, text in reversed(self._history[-_REMEMBERED_TURNS:]))]
         context = [text[-_REMEMBERED_CHARACTERS:] for text in said if text.strip()]
+        judge = options.abstain and not (so_far or self._encoder.is_bare)
         found = self._retriever.recollect(
-            question, context, self._steps, options.where, options.hops
+            question, context, self._steps, options.where, options.hops, judge
         )
-        if options.abstain and not (so_far or self._encoder.is_bare or found[0].has_evidence):
+        if judge and not found[0].has_evidence:
             return Plan(None, [])
 
         if self._inject == "aligned" and found[0].rows:

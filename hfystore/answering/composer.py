@@ -42,7 +42,7 @@ class Composer:
             if as_text:
                 part = Part(row["tokens"][positions].tolist())
             else:
-                part = Part(states=self.encoder.restore(row[self.encoder.states_column][positions]))
+                part = Part(states=self.encoder.states(row, positions))
             context += ["\n\n", part] if context else [part]
         return self.with_context(context) if context else self.bare()
 

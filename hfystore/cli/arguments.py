@@ -22,6 +22,10 @@ SameModel = Annotated[
 ]
 Layer = Annotated[int | None, typer.Option(help="How many layers run below the split.")]
 Preset = Annotated[str | None, typer.Option(help="grounded (the default) or paper.")]
+KeysOnly = Annotated[
+    bool | None,
+    typer.Option("--keys-only/--with-states", help="Store no states: a third of the size."),
+]
 Inject = Annotated[str | None, typer.Option(help="states, aligned, text or none.")]
 
 

@@ -1,6 +1,8 @@
 """Commands that search a bank and answer from it."""
 
 import sys
+from collections.abc import Callable
+from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -47,10 +49,7 @@ def search(
     return None if hits else note("No passage was found.")
 
 
-def ask(
-    context: typer.Context,
-    bank: a.BankPath,
-    question: str,
+def _answering(
     inject: a.Inject = None,
     k: Shortlist = None,
     where: a.Filter = None,
@@ -65,36 +64,39 @@ def ask(
     repetition_penalty: float = 1.0,
     seed: int | None = None,
     retrieve_every: RetrieveEvery = None,
+) -> None:
+    """The options of `Bank.ask` that the commands offer."""
+
+
+def _with_answering_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer those options in place of the command's `**given`."""
+    *own, _ = signature(command).parameters.values()
+    vars(command)["__signature__"] = Signature([*own, *signature(_answering).parameters.values()])
+    return command
+
+
+@_with_answering_options
+def ask(
+    bank: a.BankPath,
+    question: str,
     model: a.SameModel = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
+    **given: Any,
 ) -> None:
     """Answer a question from the bank, and name the sources."""
     with a.open_bank(bank, device, model) as opened:
-        _answer(opened, question, _options(context), as_json)
+        _answer(opened, question, _options(given), as_json)
 
 
+@_with_answering_options
 def chat(
-    context: typer.Context,
-    bank: a.BankPath,
-    inject: a.Inject = None,
-    where: a.Filter = None,
-    hops: a.Hops = 0,
-    max_new_tokens: NewTokens = 256,
-    abstain: Abstain = True,
-    system: System = None,
-    stop: Stop = None,
-    temperature: Temperature = 0.0,
-    top_p: float = 1.0,
-    seed: int | None = None,
-    retrieve_every: RetrieveEvery = None,
-    model: a.SameModel = None,
-    device: a.Device = None,
+    bank: a.BankPath, model: a.SameModel = None, device: a.Device = None, **given: Any
 ) -> None:
     """Ask one question after another. /new forgets the conversation; /quit or Ctrl-D ends it."""
     from hfystore.answering.options import AskOptions
 
-    options, history = _options(context), list[tuple[str, str]]()
+    options, history = _options(given), list[tuple[str, str]]()
     AskOptions(**options)
     with a.open_bank(bank, device, model) as opened:
         while (question := _read_line()) not in (None, "/quit"):
@@ -111,11 +113,8 @@ def chat(
                     history += [("user", question), ("assistant", answer.text)]
 
 
-def _options(context: typer.Context) -> dict[str, Any]:
-    """The parameters that are options of `Bank.ask`, which have the same names."""
-    own = ("bank", "question", "model", "device", "as_json")
-    options = {name: value for name, value in context.params.items() if name not in own}
-    return options | {"where": a.parse_filter(options["where"])}
+def _options(given: dict[str, Any]) -> dict[str, Any]:
+    return given | {"where": a.parse_filter(given["where"])}
 
 
 def _answer(bank: "Bank", question: str, options: dict[str, Any], as_json: bool) -> Answer:

@@ -21,6 +21,7 @@ def ingest(
     model: a.Model = None,
     layer: a.Layer = None,
     preset: a.Preset = None,
+    keys_only: a.KeysOnly = None,
     meta: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metadata for all.")
     ] = None,
@@ -40,7 +41,9 @@ def ingest(
     report = None if folders.exists(folders.locate(bank)) else report_if_unreadable(paths)
     if report is None:
         with (
-            Bank.create(bank, model, layer, preset, device, exist_ok=True) as opened,
+            Bank.create(
+                bank, model, layer, preset, device, exist_ok=True, keys_only=keys_only
+            ) as opened,
             progress_bar() as bar,
         ):
             report = opened.ingest(

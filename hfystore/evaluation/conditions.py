@@ -33,7 +33,7 @@ def condition_prompts(bank: Bank, question: str, alpha: float = 1.8) -> dict[str
         "sparsemax": recollect(2.0).aligned_state(),
         "random states": normalize(noise, dim=1) * state.norm(dim=1, keepdim=True),
         "zero states": torch.zeros_like(state),
-        "top-1 memory": bank.encoder.restore(found.rows[0][bank.encoder.states_column]),
+        "top-1 memory": bank.encoder.states(found.rows[0]),
     }
     text = "\n\n".join(hit.text for hit in found.hits()[:_TEXT_MEMORIES])
     return {

@@ -13,11 +13,13 @@ class Ragged:
     """The layout of several memories along one token axis."""
 
     lengths: Tensor  # [memories], int64
-    tokens: int
+    tokens: int  # their sum and their maximum, known without asking the device
+    longest: int
 
     @classmethod
     def of(cls, lengths: Sequence[int], device: torch.device | str = "cpu") -> "Ragged":
-        return cls(torch.tensor(lengths, dtype=torch.int64, device=device), sum(lengths))
+        sent = torch.tensor(lengths, dtype=torch.int64, device=device)
+        return cls(sent, sum(lengths), max(lengths, default=0))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -37,13 +39,6 @@ class Ragged:
         """[tokens]: each token's position within its memory."""
         return torch.arange(self.tokens, device=self.lengths.device) - self.starts[self.owner]
 
-    def blocks(self, size: int) -> tuple["Ragged", "Ragged"]:
-        """Cut the memories up: the layout of tokens in blocks, and of blocks in memories."""
-        counts = (self.lengths + size - 1) // size
-        in_memories = Ragged(counts, int(counts.sum()))
-        left = self.lengths[in_memories.owner] - in_memories.place * size
-        return Ragged(left.clamp(max=size), self.tokens), in_memories
-
     def max(self, values: Tensor) -> Tensor:
         """[tokens, n] -> [memories, n]; -inf for a memory without tokens."""
         best = values.new_full((len(self), values.shape[1]), -torch.inf)
@@ -56,6 +51,7 @@ class Ragged:
     def padded(self, memories: Tensor) -> tuple[Tensor, Tensor]:
         """Token positions of some memories, and which are real: both [len(memories), longest]."""
         lengths = self.lengths[memories]
-        steps = torch.arange(int(lengths.max()) if len(lengths) else 0, device=lengths.device)
+        longest = int(lengths.max()) if lengths.is_cpu and len(lengths) else self.longest
+        steps = torch.arange(longest, device=lengths.device)
         real = steps < lengths[:, None]
         return (self.starts[memories, None] + steps) * real, real

@@ -31,7 +31,8 @@ def entmax(scores: Tensor, alpha: float) -> Tensor:
         weights = shifted.softmax(-1)
     else:
         halvings = 2 - int(math.log2(torch.finfo(scores.dtype).eps))
-        weights = entmax_bisect(shifted, alpha, n_iter=halvings)
+        # Given a number, it would copy that to the device and wait.
+        weights = entmax_bisect(shifted, shifted.new_full((), alpha), n_iter=halvings)
     return weights.masked_fill(hopeless, 0.0)
 
 

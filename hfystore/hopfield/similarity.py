@@ -1,6 +1,6 @@
 """Late-interaction similarity between a query and ragged memories."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from hfystore.hopfield.ragged import Ragged
 
 BLOCK = 16  # tokens; two blocks are about a sentence
 LEAD_GAIN = 3.0
+
+Array = TypeVar("Array")
 
 
 def cosines(query: Tensor, keys: Tensor) -> Tensor:
@@ -29,15 +31,15 @@ def maxsim(similarity: Tensor, layout: Ragged, weights: Tensor | None = None) ->
     return best.where(used, 0.0) @ (weights / weights.sum())
 
 
-class Profile(NamedTuple):
+class Profile(NamedTuple, Generic[Array]):
     """How each query token matches each memory: all that a score needs of the cosines."""
 
-    best: Tensor  # [memories, query tokens]: the best cosine
-    frequency: Tensor  # [memories, query tokens]: soft term frequency, sum of max(cos, 0)^4
-    window: Tensor  # [memories]: MaxSim within the best two neighbouring blocks of tokens
+    best: Array  # [memories, query tokens]: the best cosine
+    frequency: Array  # [memories, query tokens]: soft term frequency, sum of max(cos, 0)^4
+    window: Array  # [memories]: MaxSim within the best two neighbouring blocks of tokens
 
 
-def profile(similarity: Tensor, layout: Ragged, weights: Tensor, leads: Tensor) -> Profile:
+def profile(similarity: Tensor, layout: Ragged, weights: Tensor, leads: Tensor) -> Profile[Tensor]:
     """Reduce cosines [tokens, query tokens]. `weights` [query tokens] sum to 1.
 
     A memory's first `leads` [memories] tokens are its title, and count `LEAD_GAIN` times.
@@ -46,8 +48,9 @@ def profile(similarity: Tensor, layout: Ragged, weights: Tensor, leads: Tensor) 
     gains = torch.where(place < leads[layout.owner], LEAD_GAIN, 1.0)
     frequency = layout.sum(similarity.clamp(min=0).square().square() * gains[:, None])
 
-    blocks, in_memories = layout.blocks(BLOCK)
-    block_best = blocks.max(similarity)  # [blocks, query tokens]
-    previous = torch.arange(len(blocks), device=place.device) - (in_memories.place > 0).long()
-    windows = torch.maximum(block_best, block_best[previous]) @ weights
-    return Profile(in_memories.max(block_best), frequency, in_memories.max(windows[:, None])[:, 0])
+    count = -(-layout.longest // BLOCK)
+    block = (layout.owner * count + place // BLOCK)[:, None].expand_as(similarity)
+    best = similarity.new_full((len(layout) * count, len(weights)), -1.0)  # no cosine is lower
+    best = best.scatter_reduce(0, block, similarity, "amax").unflatten(0, (-1, count))
+    previous = torch.cat([best[:, :1], best[:, :-1]], 1)  # [memories, blocks, query tokens]
+    return Profile(best.amax(1), frequency, (torch.maximum(best, previous) @ weights).amax(1))

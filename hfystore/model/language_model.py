@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from hfystore.device import choose_device, choose_dtype
 from hfystore.errors import ModelError
+from hfystore.model.attention import SHORTEST, BlockedAttention
 from hfystore.model.checkpoint import Checkpoint
 from hfystore.model.generator import Decoding, generate
 from hfystore.model.identity import Identity
@@ -75,6 +77,7 @@ class LanguageModel:
         """As `encode`, a batch of about equal lengths at a time, keyed by place in `sequences`."""
         prefix = self.identity.prefix
         budget = _BATCH_TOKENS.get(self.device.type, _BATCH_TOKENS["cpu"])
+        slow_attention = self.device.type == "cpu" and self.lower.module.dtype == torch.bfloat16
         waiting = sorted(range(len(sequences)), key=lambda n: len(sequences[n]))
         while waiting:
             width = len(prefix) + len(sequences[waiting[-1]])
@@ -84,7 +87,8 @@ class LanguageModel:
             ids[:, : len(prefix)] = prefix
             for row, n in zip(ids, batch, strict=True):
                 row[len(prefix) : len(prefix) + len(sequences[n])] = sequences[n]
-            output = self.lower(torch.from_numpy(ids).to(self.device))[:, len(prefix) :]
+            with BlockedAttention() if slow_attention and width >= SHORTEST else nullcontext():
+                output = self.lower(torch.from_numpy(ids).to(self.device))[:, len(prefix) :]
             if not output.sum().isfinite():
                 raise ModelError(f"model {self.identity.name} gave a state with NaN or infinity")
             yield {n: own[: len(sequences[n])] for own, n in zip(output, batch, strict=True)}

@@ -21,12 +21,12 @@ _WEIGHTS = {
 
 def has_evidence(searcher: Searcher, scorer: MaxSim, ranking: Ranking) -> bool:
     """The article's score has no fixed scale, so under its preset any passage counts."""
-    if not len(ranking.rows) or not isinstance(scorer, Hybrid):
-        return bool(len(ranking.rows))
+    if not isinstance(scorer, Hybrid):
+        return True
     query, probe, passages = scorer.query, scorer.probe, len(searcher.view.snapshot)
     memories = searcher.memories(ranking.rows[:_LEADING])
     words = query.term_weights * (family(query.terms) == WORD)
-    matched = probe.profile(memories[:1]).best[0].numpy().clip(0, 1)  # [query tokens]
+    matched = probe.profile(memories[:1]).best[0].clip(0, 1)  # [query tokens]
     expected = passages * searcher.encoder.model.vocabulary.commonness(query.tokens)
     found = searcher.view.frequencies(query.tokens.view(np.uint32))
     strange = np.log((expected + 0.5) / (found + 0.5)).clip(0, 4) * probe.weights

@@ -30,7 +30,7 @@ _TITLE_TOKENS = 96
 class Question:
     text: str
     tokens: Tokens
-    keys: Tensor  # [tokens, key dim]
+    keys: np.ndarray  # [tokens, key dim]
 
 
 class Encoder:
@@ -41,7 +41,6 @@ class Encoder:
     ) -> None:
         self.model, self.projection, self.codecs = model, projection, codecs
         self.is_bare = projection is None
-        self.states_column = "keys" if self.is_bare else "states"
         self._space = "" if self.is_bare else " "  # a word in running text has a space before it
         self._limit = min(PASSAGE_TOKENS, model.longest_text // 2)
 
@@ -107,7 +106,7 @@ class Encoder:
         for batch in self.model.encode_batches([row["tokens"] for row in rows]):
             done, states = [rows[n] for n in batch], torch.cat(list(batch.values())).float()
             vectors = {"keys": self._keys(states)}
-            if self.projection is not None:
+            if self.projection is not None and "states" in self.codecs:
                 vectors["states"] = self.projection.standardise(states)
             cuts = np.cumsum([row["length"] for row in done])[:-1]
             for column, values in vectors.items():
@@ -117,18 +116,27 @@ class Encoder:
             if on_batch:
                 on_batch(done)
 
-    def restore(self, codes: np.ndarray) -> Tensor:
-        """Stored states as the model gave them, [tokens, hidden], on the model's device."""
-        decoded = self.codecs[self.states_column].decode(codes, self.model.device)
-        return decoded if self.projection is None else self.projection.restore(decoded)
+    def states(self, row: Row, positions: np.ndarray | None = None) -> Tensor:
+        """Some or all of a passage's states as the model gave them, [tokens, hidden].
+
+        They come from the row's "states", the codes on the model's device; else from its tokens.
+        """
+        chosen = slice(None) if positions is None else positions
+        if "states" not in row:
+            needed = row["tokens"] if positions is None else row["tokens"][: positions.max() + 1]
+            return self.model.encode([needed])[0][chosen].float()
+        if self.projection is None:
+            return self.codecs["keys"].decode(row["states"][chosen])
+        return self.projection.restore(self.codecs["states"].decode(row["states"][chosen]))
 
     def questions(self, texts: Sequence[str]) -> list[Question]:
         """A text that is too long for one pass is encoded in pieces; none of it is dropped."""
         tokens = [self.model.vocabulary.encode(text, self._space) for text in texts]
         step = self.model.longest_text if self.is_bare else self._limit
         pieces = [one.ids[at : at + step] for one in tokens for at in range(0, len(one), step)]
-        keys = self._keys(torch.cat(self.model.encode(pieces))).cpu().split(list(map(len, tokens)))
-        return list(map(Question, texts, tokens, keys))
+        keys = self._keys(torch.cat(self.model.encode(pieces))).cpu().numpy()
+        cuts = np.cumsum(list(map(len, tokens)))[:-1]
+        return list(map(Question, texts, tokens, np.split(keys, cuts)))
 
     def _keys(self, states: Tensor) -> Tensor:
         return states.float() if self.projection is None else self.projection.keys(states)

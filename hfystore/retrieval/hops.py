@@ -60,8 +60,8 @@ def merge(searcher: Searcher, passes: list[Pass]) -> Ranking:
 def _next_query(searcher: Searcher, scorer: Hybrid, row: int) -> Query:
     query, rows = scorer.query, np.array([row])
     (memory,) = searcher.memories(rows)
-    keys = searcher.encoder.codecs["keys"].decode(memory.keys)  # [passage tokens, key dim]
-    match = (keys @ scorer.probe.units.T).clamp(0, 1).square().numpy()  # [.., query tokens]
+    keys = searcher.encoder.codecs["keys"].decode(memory.keys).numpy()  # [passage tokens, key dim]
+    match = np.einsum("td,qd->tq", keys, scorer.probe.units).clip(0, 1) ** 2  # [.., query tokens]
     unmatched = query.scaled(
         1 - (1 - _MATCHED_WEIGHT) * match.max(0),
         np.where(scorer.term_counts([memory])[0] > 0, _MATCHED_WEIGHT, 1.0),

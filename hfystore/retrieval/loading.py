@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from hfystore.errors import StoreError, first_line
+from hfystore.errors import InputError, StoreError, first_line
 from hfystore.model.checkpoint import Checkpoint
 from hfystore.model.identity import Identity
 from hfystore.model.language_model import LanguageModel
@@ -19,33 +19,35 @@ from hfystore.store.token_store import TokenStore
 
 
 def new_encoder(
-    checkpoint: Checkpoint, layer: int | None, preset: Preset, device: str | None
+    checkpoint: Checkpoint,
+    layer: int | None,
+    preset: Preset,
+    device: str | None,
+    keys_only: bool = False,
 ) -> Encoder:
     if layer is None:
         layer = min(preset.layer, max(1, checkpoint.depth // 2))
     if preset is PAPER:
+        if keys_only:
+            raise InputError("under the paper preset the keys are the states: leave out keys_only")
         model = LanguageModel(checkpoint, layer, prefix=(), device=device)
         return Encoder(model, None, {"keys": Float32(checkpoint.width)})
     model = LanguageModel(checkpoint, layer, device=device)
     projection = Projection.fit(model)
-    codecs: dict[str, Codec] = {
-        "keys": Int4(projection.whitening.shape[1]),
-        "states": Int4Groups(checkpoint.width),
-    }
+    codecs: dict[str, Codec] = {"keys": Int4(projection.whitening.shape[1])}
+    if not keys_only:
+        codecs["states"] = Int4Groups(checkpoint.width)
     return Encoder(model, projection, codecs)
 
 
-def create_bank(
-    folder: Path, name: str, layer: int | None, preset: Preset, device: str | None, exist_ok: bool
-) -> Encoder | None:
-    """Returns the new bank's encoder, or None if another process made the bank first."""
-    encoder = new_encoder(Checkpoint(name), layer, preset, device)
+def create_bank(folder: Path, encoder: Encoder, preset: Preset, exist_ok: bool) -> bool:
+    """False if another process made the bank first."""
     manifest = {
         "bank": {"preset": preset.name, "model": asdict(encoder.model.identity)},
         "columns": {column: codec.describe() for column, codec in encoder.codecs.items()},
     }
     files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}
-    return encoder if folders.create(folder, manifest, files, exist_ok) else None
+    return folders.create(folder, manifest, files, exist_ok)
 
 
 def load_encoder(store: TokenStore, identity: Identity, name: str | None) -> Encoder:
@@ -60,7 +62,7 @@ def load_encoder(store: TokenStore, identity: Identity, name: str | None) -> Enc
     if not identity.accepts(model.identity):
         raise identity.mismatch(store.path, str(model.identity))
     codecs = {column: store.codec(column) for column in store.manifest["columns"]}
-    if "states" not in codecs:
+    if store.manifest["bank"]["preset"] == PAPER.name:
         return Encoder(model, None, codecs)
     file = store.path / projections.FILE
     try:

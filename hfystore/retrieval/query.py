@@ -6,8 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 import regex
-import torch
-from torch import Tensor
 
 from hfystore.model.tokens import Vocabulary
 from hfystore.retrieval.encoder import Question
@@ -36,14 +34,12 @@ _REFERRING = regex.compile(
 
 @dataclass(frozen=True)
 class Query:
-    keys: Tensor  # [tokens, key dim]
+    keys: np.ndarray  # [tokens, key dim]
     tokens: np.ndarray  # [tokens]: ids
     weights: np.ndarray  # [tokens], not normalised
     terms: np.ndarray  # [terms], sorted
     term_weights: np.ndarray  # [terms], not normalised
-    fragments: float = (
-        0.0  # the share of its words that the model spells in digits, bytes or scraps
-    )
+    fragments: float = 0.0  # the share of its words that are spelled in digits, bytes or scraps
 
     def scaled(self, tokens: float | np.ndarray, terms: float | np.ndarray) -> "Query":
         return replace(self, weights=self.weights * tokens, term_weights=self.term_weights * terms)
@@ -61,7 +57,7 @@ class Query:
 def join(queries: Sequence[Query]) -> Query:
     terms, place = np.unique(np.concatenate([q.terms for q in queries]), return_inverse=True)
     return Query(
-        torch.cat([q.keys for q in queries]),
+        np.concatenate([q.keys for q in queries]),
         np.concatenate([q.tokens for q in queries]),
         np.concatenate([q.weights for q in queries]),
         terms,

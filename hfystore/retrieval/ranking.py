@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from hfystore.store.matching import Memory, Probe
 from hfystore.store.view import View
 
 HIT_COLUMNS = ("id", "text", "start", "title", "source", "page", "heading", "metadata")
-_EFFORT = 0.5  # FAISS need not look as far as when it is the only source of candidates
+_EFFORT = 0.6  # FAISS need not look as far as when it is the only source of candidates
 _SPARE_CANDIDATES = 32  # from each index, beyond the k that are asked for
 # What was said before weighs this times the square root of the question's own weight.
 _CONTEXT_WEIGHT = {False: 1.0, True: 2.5}  # by whether the question refers back
@@ -100,9 +101,11 @@ class Searcher:
         kept = np.sort(np.unique(ids, return_index=True)[1])
         return Ranking(ranking.rows[kept], ranking.scores[kept])
 
-    def hits(self, ranking: Ranking) -> list[Hit]:
-        rows = self.view.snapshot.take(ranking.rows, HIT_COLUMNS)
-        return list(map(make_hit, rows, ranking.scores.tolist()))
+    def hits(self, rankings: Sequence[Ranking]) -> list[list[Hit]]:
+        """One read of the table serves them all."""
+        rows, scores = map(np.concatenate, zip(*rankings, strict=True))
+        hits = map(make_hit, self.view.snapshot.take(rows, HIT_COLUMNS), scores.tolist())
+        return [list(islice(hits, len(ranking.rows))) for ranking in rankings]
 
 
 def make_hit(row: Row, score: float, span: tuple[int, int] | None = None) -> Hit:

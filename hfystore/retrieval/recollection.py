@@ -1,14 +1,13 @@
 """The HFY steps over a query's shortlist, and the states that they read out."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from hfystore.device import upload, uses_triton
 from hfystore.hopfield import Ragged, Separation, Trace, iterate
 from hfystore.records import Hit, Recall
 from hfystore.retrieval.abstention import has_evidence
@@ -30,27 +29,44 @@ class Recollection:
     encoder: Encoder
 
     @classmethod
-    def of(cls, searcher: Searcher, scorer: MaxSim, ranking: Ranking, settings: Steps) -> Self:
-        encoder, device = searcher.encoder, searcher.encoder.model.device
-        shortlist = ranking.first(settings.k)
+    def of(
+        cls, searcher: Searcher, scorer: MaxSim, ranking: Ranking, settings: Steps, judge: bool
+    ) -> Self:
+        """Without `judge`, any passage counts as evidence."""
+        encoder, shortlist = searcher.encoder, ranking.first(settings.k)
+        codec, device = encoder.codecs["keys"], encoder.model.device
+        stored = [name for name in encoder.codecs if name == "states"]
+        columns = [*HIT_COLUMNS, "uid", "lead", "tokens", "spans", *stored]
+        rows = searcher.view.snapshot.take(shortlist.rows, columns)
         memories = searcher.memories(shortlist.rows)
-        codec = encoder.codecs["keys"]
-        codes = [memory.keys for memory in memories] or [np.empty((0, codec.width), np.uint8)]
-        layout = Ragged.of([len(memory.keys) for memory in memories], device)
+        lengths, nothing = [len(one.keys) for one in memories], np.empty((0, codec.width), np.uint8)
+        query, sizes, keys, states, *constants = upload(
+            [
+                scorer.probe.keys,
+                np.array(lengths, np.int64),
+                [memory.keys for memory in memories] or nothing,
+                [row[name] for row in rows for name in stored] or nothing,
+                *(scorer.constants(memories) if memories else ()),
+            ],
+            device,
+        )
+        if rows and (stored or encoder.is_bare):
+            for row, own in zip(rows, (states if stored else keys).split(lengths), strict=True):
+                row["states"] = own
+        layout = Ragged(sizes, sum(lengths), max(lengths, default=0))
         over_memories, over_tokens = map(Separation, settings.alpha, settings.beta)
         trace = iterate(
-            scorer.probe.keys.to(device),
-            codec.decode(np.concatenate(codes), device),
+            query,
+            codec.decode(keys),
             layout,
             over_memories,
             over_tokens,
             settings.steps,
-            score=partial(scorer.of_cosines, memories) if memories else _no_scores,
+            score=scorer.of_cosines(constants) if memories else None,
             anchor=settings.anchor,
+            fused=uses_triton(device),
         )
-        columns = [*HIT_COLUMNS, "uid", "lead", "tokens", "spans", encoder.states_column]
-        rows = searcher.view.snapshot.take(shortlist.rows, columns)
-        supported = has_evidence(searcher, scorer, ranking)
+        supported = bool(rows) and (not judge or has_evidence(searcher, scorer, ranking))
         return cls(rows, shortlist.scores.tolist(), layout, trace, scorer, supported, encoder)
 
     def hits(self) -> list[Hit]:
@@ -62,20 +78,16 @@ class Recollection:
 
     def aligned_state(self) -> Tensor:
         """The article's R, [query tokens, hidden]: the last update's read-out of raw states."""
-        model, column = self.encoder.model, self.encoder.states_column
-        if not self.rows:
-            return torch.zeros(
-                len(self.scorer.query.tokens), model.identity.width, device=model.device
-            )
-        return self.trace.read(
-            self.encoder.restore(np.concatenate([row[column] for row in self.rows]))
-        )
+        weights, attention = self.trace.weights[-2].tolist(), self.trace.attention
+        state = attention.new_zeros(attention.shape[1], self.encoder.model.identity.width)
+        start = 0
+        for row, weight in zip(self.rows, weights, strict=True):
+            own, start = attention[start : start + len(row["tokens"])], start + len(row["tokens"])
+            if weight > 0:
+                state.addmm_(own.T, self.encoder.states(row))
+        return state
 
     def recall(self) -> Recall:
         ids = [row["id"] for row in self.rows]
         scores, weights = self.trace.scores.cpu(), self.trace.weights.cpu()
         return Recall(ids, scores, weights, self.aligned_state().cpu(), self.hits())
-
-
-def _no_scores(similarity: Tensor, _layout: Ragged) -> Tensor:
-    return similarity.new_empty(0)

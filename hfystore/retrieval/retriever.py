@@ -10,7 +10,7 @@ from hfystore.records import Hit
 from hfystore.retrieval.encoder import Encoder, Question
 from hfystore.retrieval.hops import follow, merge
 from hfystore.retrieval.query import weigh
-from hfystore.retrieval.ranking import Searcher
+from hfystore.retrieval.ranking import Ranking, Searcher
 from hfystore.retrieval.recollection import Recollection
 from hfystore.retrieval.terms import WORD, family, find_words, word_terms
 from hfystore.settings import Steps
@@ -37,30 +37,39 @@ class Retriever:
         hops: int,
         exact: bool,
     ) -> list[list[Hit]]:
-        def best(searcher: Searcher, question: Question) -> list[Hit]:
+        def best(searcher: Searcher, question: Question) -> Ranking:
             query, depth = searcher.query(question), k
             while True:
                 ranking = merge(searcher, follow(searcher, query, depth, hops))
                 found = searcher.one_per_document(ranking) if distinct else ranking
                 if len(found.rows) >= k or len(ranking.rows) < depth:
-                    return searcher.hits(found.first(k))
+                    return found.first(k)
                 depth *= 4  # a few documents hold all the candidates
 
         def search_batch(questions: list[Question]) -> list[list[Hit]]:
-            return self._read(lambda searcher: [best(searcher, q) for q in questions], where, exact)
+            return self._read(lambda one: one.hits([best(one, q) for q in questions]), where, exact)
 
         batches = (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
         return [hits for batch in batches for hits in search_batch(self.encoder.questions(batch))]
 
     def recollect(
-        self, text: str, context: Sequence[str], settings: Steps, where: Where | None, hops: int
+        self,
+        text: str,
+        context: Sequence[str],
+        settings: Steps,
+        where: Where | None,
+        hops: int,
+        judge: bool = False,
     ) -> list[Recollection]:
-        """One for the question, and one for each hop."""
+        """One for the question, and one for each hop. `judge` checks the first's evidence."""
         question, *earlier = self.encoder.questions([text, *context])
 
         def run(searcher: Searcher) -> list[Recollection]:
             passes = follow(searcher, searcher.query(question, earlier), settings.k, hops)
-            return [Recollection.of(searcher, one.scorer, one.ranking, settings) for one in passes]
+            return [
+                Recollection.of(searcher, *one, settings, judge and one is passes[0])
+                for one in passes
+            ]
 
         return self._read(run, where)
 

@@ -1,19 +1,22 @@
-"""The score of a passage for a query. `docs/retrieval.md` gives the formula."""
+"""The score of a passage for a query. `docs/architecture.md` gives the formula."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from hfystore.hopfield import Ragged, maxsim
+from hfystore.hopfield import Ragged
 from hfystore.hopfield.similarity import Profile, profile
+from hfystore.hopfield.step import Score
 from hfystore.retrieval.query import Query
 from hfystore.retrieval.terms import GRAM, PAIR, WORD, family, text_terms
-from hfystore.store.kernels import count_terms
+from hfystore.store.kernels.terms import count_terms
 from hfystore.store.matching import Memory, Probe
 from hfystore.store.snapshot import Snapshot
+
+Array = TypeVar("Array", np.ndarray, Tensor)
 
 # The shares of the signals add up to 1, and each signal lies in [0, 1].
 BEST, FREQUENCY, WINDOW, LEXICAL = 0.14, 0.18, 0.10, 0.58
@@ -31,11 +34,15 @@ class MaxSim:
 
     def __call__(self, memories: Sequence[Memory]) -> np.ndarray:
         """[memories]."""
-        return (self.probe.profile(memories).best.numpy() @ self.probe.weights).clip(-1, 1)
+        return (self.probe.profile(memories).best @ self.probe.weights).clip(-1, 1)
 
-    def of_cosines(self, memories: Sequence[Memory], similarity: Tensor, layout: Ragged) -> Tensor:
-        """The same score from cosines [tokens, query tokens], as the HFY steps need it."""
-        return maxsim(similarity, layout)
+    def constants(self, memories: Sequence[Memory]) -> list[np.ndarray]:
+        """What the score needs beside the cosines."""
+        return []
+
+    def of_cosines(self, constants: Sequence[Tensor]) -> Score | None:
+        """The score as the HFY steps take it, given `constants` on their device. None is MaxSim."""
+        return None
 
     def coverage(self, text: str) -> float:
         """The weighted share of the query's terms that a text has. This score has no terms."""
@@ -73,27 +80,31 @@ class Hybrid(MaxSim):
         return count_terms(terms, counts, offsets, self.query.terms)
 
     def __call__(self, memories: Sequence[Memory]) -> np.ndarray:
-        weights = torch.from_numpy(self.probe.weights)
-        return self._combine(memories, self.probe.profile(memories), weights).numpy()
+        return self._combine(self.probe.profile(memories), *self.constants(memories)[1:])
 
-    def of_cosines(self, memories: Sequence[Memory], similarity: Tensor, layout: Ragged) -> Tensor:
-        weights = similarity.new_tensor(self.probe.weights)
-        leads = layout.lengths.new_tensor([memory.lead for memory in memories])
-        return self._combine(memories, profile(similarity, layout, weights, leads), weights)
-
-    def _combine(self, memories: Sequence[Memory], found: Profile, weights: Tensor) -> Tensor:
-        lengths = np.array([len(memory.keys) for memory in memories])[:, None]
-        counts = self.term_counts(memories)
-        lexical = weights.new_tensor(
-            counts / (counts + self.term_halves(lengths)) @ self.term_weights
-        )
-        half = weights.new_tensor(_half(_SOFT_SATURATION, lengths / self._usual))
-        soft = found.frequency / (found.frequency + half)
-        late = (BEST * found.best + FREQUENCY * soft) @ weights + WINDOW * found.window
+    def constants(self, memories: Sequence[Memory]) -> list[np.ndarray]:
+        places = np.array([memory.place for memory in memories])
+        lengths, counts = places[:, 1:2], self.term_counts(memories)
+        lexical = counts / (counts + self.term_halves(lengths)) @ self.term_weights
         # Digits and scraps of words match almost any text, so terms stand in for them.
-        present = weights.new_tensor((counts > 0) @ self.term_weights) * (1 - LEXICAL)
-        late = late.lerp(present, self.query.fragments)
-        return (late + LEXICAL * lexical).clamp(0, 1)
+        stand_in = (counts > 0) @ self.term_weights * ((1 - LEXICAL) * self.query.fragments)
+        halves = _half(_SOFT_SATURATION, lengths / self._usual).astype(np.float32)
+        return [places[:, 2], self.probe.weights, halves, LEXICAL * lexical + stand_in]
+
+    def of_cosines(self, constants: Sequence[Tensor]) -> Score:
+        leads, weights, halves, words = constants
+
+        def score(similarity: Tensor, layout: Ragged) -> Tensor:
+            return self._combine(
+                profile(similarity, layout, weights, leads), weights, halves, words
+            )
+
+        return score
+
+    def _combine(self, found: Profile[Array], weights: Array, halves: Array, words: Array) -> Array:
+        soft = found.frequency / (found.frequency + halves)
+        late = (BEST * found.best + FREQUENCY * soft) @ weights + WINDOW * found.window
+        return ((1 - self.query.fragments) * late + words).clip(0, 1)
 
 
 def _half(saturation: tuple[float, float], relative_length: np.ndarray) -> np.ndarray:

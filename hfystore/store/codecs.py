@@ -1,6 +1,7 @@
 """Codecs: one token's vector as a fixed number of bytes. `docs/format.md` gives the layouts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ class Codec:
     dim: int
     name: ClassVar[str]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """Bytes a token."""
         return self.encode(torch.ones(1, self.dim)).shape[1]
@@ -29,13 +30,15 @@ class Codec:
         parts = [_bytes(part).cpu().numpy() for part in self._encode(vectors.float())]
         return np.concatenate(parts, 1)
 
-    def decode(self, codes: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
-        """[tokens, width] of uint8 -> [tokens, dim] of float32. Only the codes are sent over."""
-        return self._decode(torch.tensor(codes, device=device))[:, : self.dim]
+    def decode(self, codes: np.ndarray | Tensor, device: torch.device | str = "cpu") -> Tensor:
+        """[tokens, width] of uint8 -> [tokens, dim] of float32. A tensor stays on its device."""
+        sent = codes if isinstance(codes, Tensor) else torch.tensor(codes, device=device)
+        return self._decode(sent)[:, : self.dim]
 
     def units(self, codes: np.ndarray, device: torch.device) -> Tensor:
         """As `decode`, at unit length."""
-        return normalize(self.decode(codes, device), dim=1)
+        vectors = self.decode(codes, device)
+        return normalize(vectors, dim=1, out=vectors)
 
     def _encode(self, vectors: Tensor) -> list[Tensor]:
         raise NotImplementedError
@@ -75,8 +78,10 @@ class Int8(Integers):
     name, zero, bits = "int8", 128.0, 8
 
     def _encode(self, vectors: Tensor) -> list[Tensor]:
-        levels = pad(to_int8(vectors), (0, self.padded - self.dim)) + self.zero
-        length = vectors.double().norm(dim=1, keepdim=True).float()
+        peak = vectors.abs().amax(1, keepdim=True)
+        scaled = vectors / peak.masked_fill(peak == 0, 1.0)
+        length = scaled.norm(dim=1, keepdim=True) * peak
+        levels = pad(scaled.mul_(127).round_(), (0, self.padded - self.dim)).add_(self.zero)
         return [levels.to(torch.uint8), self._unit_factor(levels), length]
 
     def _decode(self, codes: Tensor) -> Tensor:
@@ -128,18 +133,14 @@ def codec_of(column: dict[str, Any]) -> Codec:
     return CODECS[column["codec"]](column["dim"])
 
 
-def to_int8(vectors: Tensor) -> Tensor:
-    """Each row scaled to [-127, 127] and rounded; still float32."""
-    peak = vectors.abs().amax(1, keepdim=True)
-    return (vectors / peak.masked_fill(peak == 0, 1.0) * 127).round()
-
-
 def _bytes(part: Tensor) -> Tensor:
     return part.reshape(-1).view(torch.uint8).view(len(part), part.shape[1] * part.element_size())
 
 
 def _numbers(codes: Tensor, dtype: torch.dtype) -> Tensor:
-    packed = codes.flatten().clone(memory_format=torch.contiguous_format)
+    packed = codes.flatten()
+    if packed.storage_offset() % dtype.itemsize or not len(packed):
+        packed = packed.clone(memory_format=torch.contiguous_format)
     return packed.view(dtype).view(len(codes), codes.shape[1] // dtype.itemsize)
 
 

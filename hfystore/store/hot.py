@@ -8,13 +8,16 @@ import numpy as np
 from hfystore.store.matching import Memory
 from hfystore.store.snapshot import Snapshot
 
-CAPACITY = 256 << 20  # bytes
+# In bytes. A store that fits the first is held whole. Of a larger one, searches seldom repeat
+# enough for more than the second to pay.
+WHOLE, PART = 512 << 20, 128 << 20
 
 
 class HotMemories:
     """Keyed by uid, which stands for content, so no write makes an entry stale."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
+        self._width = width  # bytes a key
         self._entries: OrderedDict[int, Memory] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
@@ -26,18 +29,19 @@ class HotMemories:
             for uid in found:
                 self._entries.move_to_end(uid)
         if len(found) < len(uids):
-            missing = np.sort(rows[[uid not in found for uid in uids]])
+            missing = np.unique(rows[[uid not in found for uid in uids]])
+            capacity = WHOLE if snapshot.tokens * self._width <= WHOLE else PART
             cells = snapshot.take(missing, Memory.COLUMNS)
             for uid, row in zip(snapshot.uids[missing].tolist(), cells, strict=True):
                 # Copies, so that one entry does not keep its whole batch alive.
                 keys, terms, counts = (row[name].copy() for name in ("keys", "terms", "counts"))
                 found[uid] = Memory(keys, row["lead"], terms, counts)
-                self._keep(uid, found[uid])
+                self._keep(uid, found[uid], capacity)
         return [found[uid] for uid in uids]
 
-    def _keep(self, uid: int, memory: Memory) -> None:
+    def _keep(self, uid: int, memory: Memory, capacity: int) -> None:
         with self._lock:
             if self._entries.setdefault(uid, memory) is memory:
                 self._bytes += memory.nbytes
-            while self._bytes > CAPACITY:
+            while self._bytes > capacity:
                 self._bytes -= self._entries.popitem(last=False)[1].nbytes

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
 
+from hfystore.device import upload
 from hfystore.hopfield import Ragged, cosines
 from hfystore.hopfield.similarity import Profile, profile
-from hfystore.store.codecs import Codec, Integers, to_int8
-from hfystore.store.kernels import profile_codes
-from hfystore.store.simd import LANES
+from hfystore.store.codecs import Codec, Integers
+from hfystore.store.kernels.cosines import profile_codes, to_lanes
+
+_CUE_WEIGHT = 0.98  # the lightest tokens of a query, up to the rest, find no candidates
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class Memory:
     COLUMNS = ("keys", "lead", "terms", "counts")
 
     @cached_property
-    def address(self) -> int:
-        return self.keys.ctypes.data
+    def place(self) -> tuple[int, int, int]:
+        """Its keys' address, their number and its lead."""
+        return self.keys.ctypes.data, len(self.keys), self.lead
 
     @property
     def nbytes(self) -> int:
@@ -40,51 +41,36 @@ class Probe:
     """A query's keys and their weights, ready to meet keys of one codec on one device."""
 
     def __init__(
-        self, keys: Tensor, weights: np.ndarray, codec: Codec, device: torch.device
+        self, keys: np.ndarray, weights: np.ndarray, codec: Codec, device: torch.device
     ) -> None:
-        keys = keys.to("cpu", torch.float32)
-        # Against integer keys the query is rounded to 8 bits, on every device alike.
-        self.keys = to_int8(keys) if isinstance(codec, Integers) else keys  # [query tokens, dim]
-        self.weights = (weights / weights.sum()).astype(np.float32)
+        self.weights = (weights / weights.sum(dtype=np.float64)).astype(np.float32)
         self._codec, self._device = codec, device
+        if isinstance(codec, Integers):  # the query is rounded to 8 bits, on every device alike
+            self._lanes = to_lanes(np.ascontiguousarray(keys), codec.padded, codec.zero)
+            levels = self._lanes[0].view(np.int32).swapaxes(1, 2).reshape(-1, codec.padded // 4)
+            levels = np.ascontiguousarray(levels).view(np.int8)
+            keys = levels[: len(keys), : codec.dim].astype(np.float32)
+        self.keys = keys  # [query tokens, dim]
 
     @cached_property
-    def units(self) -> Tensor:
-        return normalize(self.keys, dim=1)
+    def units(self) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.keys, self.keys))
+        return self.keys / np.maximum(lengths, 1e-12)[:, None]
 
-    def profile(self, memories: Sequence[Memory]) -> Profile:
-        """The result is on the CPU."""
-        lengths = [len(memory.keys) for memory in memories]
-        leads = [memory.lead for memory in memories]
+    def cues(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The unit keys and the weights of the tokens that are worth looking up."""
+        heaviest = (-self.weights).argsort()[:most]
+        heaviest = heaviest[: self.weights[heaviest].cumsum().searchsorted(_CUE_WEIGHT) + 1]
+        return self.units[heaviest], self.weights[heaviest]
+
+    def profile(self, memories: Sequence[Memory]) -> Profile[np.ndarray]:
+        places = np.array([memory.place for memory in memories], np.int64)
         if isinstance(codec := self._codec, Integers) and self._device.type == "cpu":
-            addresses = [memory.address for memory in memories]
-            places = np.array([addresses, lengths, leads], np.int64)
-            found = profile_codes(*places, memories[0].keys.shape[1], codec.bits, *self._lanes)
-            used = len(self.keys)
             return Profile(
-                *map(torch.from_numpy, (found[0][:, :used], found[1][:, :used], found[2]))
+                *profile_codes(places, codec.width, codec.bits, *self._lanes, self.weights)
             )
-        device = self._device
-        keys = codec.decode(np.concatenate([memory.keys for memory in memories]), device)
-        result = profile(
-            cosines(self.keys.to(device), keys),
-            Ragged.of(lengths, device),
-            torch.from_numpy(self.weights).to(device),
-            torch.tensor(leads, device=device),
-        )
-        return Profile(*(part.cpu() for part in result))
-
-    @cached_property
-    def _lanes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The query as the kernel wants it, padded to whole sets of lanes."""
-        assert isinstance(self._codec, Integers)
-        used, dim = self.keys.shape
-        sets = -(-used // LANES)
-        levels = np.zeros((sets * LANES, self._codec.padded), np.float32)
-        levels[:used, :dim] = self.keys.numpy()
-        weights = np.zeros(sets * LANES, np.float32)
-        weights[:used] = self.weights
-        length = np.sqrt(np.square(levels).sum(1)).clip(1e-12)
-        affine = np.stack([levels.sum(1) * self._codec.zero, 1 / length]).reshape(2, sets, LANES)
-        query = levels.astype(np.int8).reshape(sets, LANES, -1, 4)
-        return query.swapaxes(1, 2).copy(), affine.swapaxes(0, 1).copy(), weights
+        arrays = [memory.keys for memory in memories], self.keys, self.weights, places
+        codes, query, weights, sent = upload(arrays, self._device)
+        layout = Ragged(sent[:, 1], len(codes), int(places[:, 1].max()))
+        found = profile(cosines(query, codec.decode(codes)), layout, weights, sent[:, 2])
+        return Profile(*(part.cpu().numpy() for part in found))

@@ -97,6 +97,10 @@ class Snapshot:
         self, rows: np.ndarray, columns: Sequence[str]
     ) -> Iterator[tuple[np.ndarray, pa.Table]]:
         """The rows in groups of a bounded number of tokens, each with its cells."""
-        group = np.cumsum(self.lengths[rows], dtype=np.int64) // _BATCH_TOKENS
-        for part in np.split(rows, np.flatnonzero(np.diff(group)) + 1) if len(rows) else ():
+        for part in self.groups(rows, _BATCH_TOKENS):
             yield part, self.dataset.take(pa.array(part), list(columns))
+
+    def groups(self, rows: np.ndarray, tokens: int) -> list[np.ndarray]:
+        """The rows in runs of about so many tokens."""
+        group = np.cumsum(self.lengths[rows], dtype=np.int64) // tokens
+        return np.split(rows, np.flatnonzero(np.diff(group)) + 1) if len(rows) else []

@@ -82,13 +82,17 @@ class Table:
 
     def replace(self, rows: Sequence[Row]) -> None:
         """Put these rows in place of all rows of their documents."""
+        ids, cells = {row["id"] for row in rows}, to_table(rows, self._snapshot.dataset.schema)
         with self._committing() as table:
+            if not len(self.latest().rows_of_ids(list(ids))):  # several times faster than a merge
+                table.add(cells)
+                return
             (
                 table.merge_insert(["id", "part"])
                 .when_matched_update_all()
                 .when_not_matched_insert_all()
-                .when_not_matched_by_source_delete(_among({row["id"] for row in rows}))
-                .execute(to_table(rows, self._snapshot.dataset.schema))
+                .when_not_matched_by_source_delete(_among(ids))
+                .execute(cells)
             )
 
     def delete(self, ids: Sequence[str]) -> None:

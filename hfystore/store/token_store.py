@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import numpy as np
 
 from hfystore.errors import InputError, StoreError, check_count
 from hfystore.records import Match
@@ -26,14 +24,12 @@ if TYPE_CHECKING:
     import torch
 
     from hfystore.store.codecs import Codec
-    from hfystore.store.matching import Probe
     from hfystore.store.view import View
     from hfystore.store.views import Views
 
 T = TypeVar("T")
 
 _KEY_CODECS = ("int8", "int4", "float32")
-_SHORTLIST = 96  # rescored beyond the k that are asked for
 
 
 class TokenStore:
@@ -93,6 +89,8 @@ class TokenStore:
         metadata: Iterable[Mapping[str, Any] | None] | None = None,
     ) -> list[str]:
         """Store or replace one matrix, tokens x dim, under each id, all in one commit."""
+        import torch
+
         from hfystore.store.vectors import as_matrix
 
         ids, matrices = check_ids(ids), list(matrices)
@@ -102,8 +100,9 @@ class TokenStore:
         if not len(ids) == len(matrices) == len(about):
             raise InputError(f"{len(ids)} ids, {len(matrices)} matrices, {len(about)} of metadata")
         rows: dict[str, Row] = {}
+        codec = self.codec("keys")
         for id_, matrix, text in zip(ids, matrices, about, strict=True):
-            keys = self.codec("keys").encode(as_matrix(f"matrix {id_!r}", matrix, self.dim))
+            keys = codec.encode(torch.from_numpy(as_matrix(f"matrix {id_!r}", matrix, self.dim)))
             row = {"id": id_, "part": 0, "uid": catalog.make_uid(id_, keys.data), "keys": keys}
             rows[id_] = row | {"length": len(keys), "lead": 0, "metadata": text}
         if rows:
@@ -126,25 +125,26 @@ class TokenStore:
         `exact` scans everything. Otherwise `effort` scales how far FAISS looks and how many
         candidates are scored exactly.
         """
+        return self.search_many([query], k, [weights], where, exact, effort=effort)[0]
+
+    def search_many(
+        self,
+        queries: Iterable[Any],
+        k: int = 10,
+        weights: Iterable[Any] | None = None,
+        where: Where | None = None,
+        exact: bool = False,
+        *,
+        effort: float = 1.0,
+    ) -> list[list[Match]]:
+        """As `search`, for each query with its weights, on all cores."""
+        from hfystore.store.searching import check_probes, search_all
+
         check_count("k", k, 1, LARGEST_K)
         if not isinstance(effort, int | float) or not 0 < effort < math.inf:
             raise InputError(f"effort must be a number above 0, not {effort!r}")
-        probe = self._checked_probe(query, weights)
-
-        def find(view: View) -> list[Match]:
-            allowed = view.snapshot.matching(where)
-            if exact:
-                rows = view.everything(allowed)
-            else:
-                rows = view.by_tokens(probe, k + math.ceil(_SHORTLIST * effort), allowed, effort)
-            batches = [probe.profile(batch).best.numpy() for batch in view.memories(rows)]
-            scores = np.concatenate([np.empty(0), *(best @ probe.weights for best in batches)])
-            best = view.snapshot.best_first(rows, scores)[:k]
-            ids, about = (view.snapshot.values(name, rows[best]) for name in ("id", "metadata"))
-            found = zip(ids, scores[best].clip(-1, 1).tolist(), about, strict=True)
-            return [Match(id_, score, json.loads(text)) for id_, score, text in found]
-
-        return self.read(find)
+        probes = check_probes(queries, weights, self.codec("keys"), self.device)
+        return self.read(lambda view: search_all(view, probes, k, where, None if exact else effort))
 
     def get(self, ids: Iterable[str]) -> list[torch.Tensor]:
         """The matrices as the codec kept them, in the order given. Unknown ids are left out."""
@@ -181,9 +181,7 @@ class TokenStore:
             self._searchable.optimize(self.table.latest())
 
     def close(self) -> None:
-        views, self._views = self._views, None
-        if views is not None:
-            views.close()
+        self._views = None
         self.table.close()
 
     def __len__(self) -> int:
@@ -197,16 +195,14 @@ class TokenStore:
 
     # What `Bank` builds on.
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         from hfystore.device import choose_device
 
         return choose_device(self._device)
 
     def codec(self, column: str) -> Codec:
-        from hfystore.store.codecs import codec_of
-
-        return codec_of(self.manifest["columns"][column])
+        return self._codecs[column]
 
     def read(self, reader: Callable[[View], T]) -> T:
         """Run `reader` on a searchable view of the newest version."""
@@ -216,18 +212,17 @@ class TokenStore:
         """Do now the indexing that would otherwise fall to the next search."""
         self.read(lambda view: None)
 
+    @cached_property
+    def _codecs(self) -> dict[str, Codec]:
+        from hfystore.store.codecs import codec_of
+
+        return {name: codec_of(column) for name, column in self.manifest["columns"].items()}
+
     @property
     def _searchable(self) -> Views:
-        from hfystore.store.views import Views
-
         with self._starting:
             if self._views is None:
+                from hfystore.store.views import Views
+
                 self._views = Views(self.path, self.codec("keys"), self.device)
             return self._views
-
-    def _checked_probe(self, query: Any, weights: Sequence[float] | None) -> Probe:
-        from hfystore.store.matching import Probe
-        from hfystore.store.vectors import as_matrix, as_weights
-
-        keys = as_matrix("the query", query, self.dim)
-        return Probe(keys, as_weights(weights, len(keys)), self.codec("keys"), self.device)

@@ -9,12 +9,12 @@ from torch import Tensor
 from hfystore.errors import InputError, first_line
 
 
-def as_matrix(what: str, matrix: Any, dim: int) -> Tensor:
-    """Finite float32 on the CPU, [tokens, dim]."""
+def as_matrix(what: str, matrix: Any, dim: int) -> np.ndarray:
+    """Finite float32, [tokens, dim]."""
     vectors = _as_numbers(what, matrix)
     if vectors.ndim != 2 or vectors.shape[1] != dim or not len(vectors):
         raise InputError(f"{what} must be one or more tokens x {dim}, not {vectors.shape}")
-    return torch.from_numpy(vectors)
+    return vectors
 
 
 def as_weights(weights: Any, rows: int) -> np.ndarray:

@@ -1,24 +1,26 @@
 """One version of the table with the index laid over it: all that a search reads."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from hfystore.store import kernels, postings
 from hfystore.store.arrow import to_rows
 from hfystore.store.hot import HotMemories
-from hfystore.store.index import Index
+from hfystore.store.indexing import postings
+from hfystore.store.indexing.index import Index, Reach, highest
+from hfystore.store.indexing.postings import Postings
+from hfystore.store.kernels.cosines import KEPT_SETS
+from hfystore.store.kernels.simd import LANES
+from hfystore.store.kernels.terms import add_postings, count_postings
 from hfystore.store.matching import Memory, Probe
-from hfystore.store.postings import Postings
 from hfystore.store.snapshot import Snapshot
 
 SCAN_TOKENS = 1 << 16  # up to here a scan costs no more than the index
-PROBES = 8  # lists searched for each query token
-HITS = 1024  # tokens kept for each query token
+REACH = Reach(probes=6, hits=448, sketches=512)  # at an effort of 1
+_UNINDEXED_TOKENS = 1 << 14  # every search scans these
 _CACHED_TOKENS = 1 << 18  # a larger read would only flush the cache
-_CUE_TOKENS = 64  # of a long query, the heaviest tokens find the candidates
 _POSTINGS_READ = 1 << 16
 
 
@@ -26,7 +28,10 @@ class View:
     def __init__(self, snapshot: Snapshot, index: Index, hot: HotMemories) -> None:
         self.snapshot, self.index, self._hot = snapshot, index, hot
         self._rows, self.unindexed = index.rows(snapshot)
-        self._has_dead = bool((self._rows < 0).any())
+        self.has_dead = bool((self._rows < 0).any())
+        outside = int(snapshot.lengths[self.unindexed].sum())
+        # The tokens outside the index, if they are enough to be worth adding.
+        self.waiting = outside * (outside > _UNINDEXED_TOKENS and snapshot.tokens > SCAN_TOKENS)
 
     def everything(self, allowed: np.ndarray | None) -> np.ndarray:
         return np.arange(len(self.snapshot)) if allowed is None else np.flatnonzero(allowed)
@@ -36,21 +41,23 @@ class View:
     ) -> np.ndarray:
         """Candidate rows: FAISS's best `count` of those allowed, and all that it does not cover."""
         lengths, index = self.snapshot.lengths, self.index
-        tokens = self.snapshot.tokens if allowed is None else int(lengths[allowed].sum())
-        if index.tokens is None or tokens <= SCAN_TOKENS:
+        tokens = self.snapshot.tokens if allowed is None else int(lengths @ allowed.astype(int))
+        if index.codebook is None or tokens <= SCAN_TOKENS:
             return self.everything(allowed)
         rows, fresh = self._rows, self.unindexed
         if allowed is not None:
             rows, fresh = np.where(allowed[rows], rows, -1), fresh[allowed[fresh]]
-        cues = np.argsort(-probe.weights)[: min(_CUE_TOKENS, np.count_nonzero(probe.weights))]
+        units, weights = probe.cues(KEPT_SETS * LANES)
+        sketches = math.ceil(REACH.sketches * effort**0.75)
         # Hits in rows that are dead or filtered out are wasted, so ask for that many more.
-        effort *= max(1.0, index.size / tokens)
-        while (probes := math.ceil(PROBES * effort)) <= index.tokens.lists // 4:
-            with index.lock:
-                hits = index.tokens.search(probe.units[cues], probes, math.ceil(HITS * effort))
-            rough = np.zeros(len(lengths), np.float32)
-            kernels.add_token_hits(*hits, probe.weights[cues], rows, rough)
-            if len(found := _best(rough, count)) == count:
+        effort *= max(1.0, index.tokens / tokens)
+        while (probes := math.ceil(REACH.probes * effort)) <= index.codebook.lists // 4:
+            reach = Reach(
+                probes,
+                math.ceil(REACH.hits * effort**0.75 if effort < 1 else REACH.hits * effort),
+                sketches,
+            )
+            if len(found := index.search(units, weights, rows, count, reach)) == count:
                 return np.concatenate([found, fresh])
             effort *= 4
         return self.everything(allowed)
@@ -73,16 +80,17 @@ class View:
         rough = np.zeros(len(self.snapshot), np.float32)
         for (segment, rows), (starts, ends) in zip(self._postings, ranges, strict=True):
             found = starts[rarest], ends[rarest], segment.slots, segment.counts
-            kernels.add_postings(*found, weights[rarest], rows, halves, rough)
-        return _best(rough if allowed is None else rough * allowed, count)
+            add_postings(*found, weights[rarest], rows, halves, rough)
+        matched = np.flatnonzero(rough > 0 if allowed is None else (rough > 0) & allowed)
+        return matched[highest(rough[matched], count)]
 
     def frequencies(self, terms: np.ndarray) -> np.ndarray:
         """[terms]: how many passages hold each. Exact, whatever the index covers."""
         total = np.zeros(len(terms), np.int64)
         for segment, rows in self._postings:
             starts, ends = segment.ranges(terms)
-            if self._has_dead:
-                total += kernels.count_postings(starts, ends, segment.slots, rows)
+            if self.has_dead:
+                total += count_postings(starts, ends, segment.slots, rows)
             else:
                 total += ends - starts
         return total
@@ -95,6 +103,13 @@ class View:
         elif len(rows):
             yield self._hot.fetch(self.snapshot, rows)
 
+    def read_ahead(self, shortlists: Sequence[np.ndarray]) -> None:
+        """Fetch several queries' candidates in one read, if the cache will keep them."""
+        if len(shortlists) > 1:
+            rows = np.unique(np.concatenate(shortlists))
+            if self.snapshot.lengths[rows].sum() <= _CACHED_TOKENS:
+                self._hot.fetch(self.snapshot, rows)
+
     @cached_property
     def _postings(self) -> list[tuple[Postings, np.ndarray]]:
         """Each segment, with the row of each of its slots."""
@@ -102,9 +117,3 @@ class View:
         return [(segment, self._rows) for segment in self.index.postings] + [
             (segment, self.unindexed) for segment in fresh
         ]
-
-
-def _best(rough: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` rows with a rough score above zero, in no order."""
-    rows = np.flatnonzero(rough > 0)
-    return rows if len(rows) <= count else rows[np.argpartition(-rough[rows], count)[:count]]

@@ -1,102 +1,69 @@
-"""Keeping the index up with the table, in memory and on disk."""
+"""Keeping the index up with the table."""
 
-import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from hfystore.store import index as indexes
 from hfystore.store.codecs import Codec
 from hfystore.store.hot import HotMemories
-from hfystore.store.index import Index
+from hfystore.store.indexing.builder import Builder
+from hfystore.store.indexing.index import Index
+from hfystore.store.indexing.shelf import Shelf
 from hfystore.store.snapshot import Snapshot
 from hfystore.store.view import SCAN_TOKENS, View
 
-_UNINDEXED_TOKENS = 1 << 14  # every search scans these
-_RETRAIN_GROWTH = 3  # times the tokens at training; dead tokens count, so churn retrains too
-_UNSAVED_SHARE = 0.1  # the next process to open the store indexes this much again
+_PATIENCE = 1 << 21  # tokens; with more outside the index, waiting for it beats scanning them
 
 
 class Views:
-    """Gives a searchable view of any snapshot. Safe for threads."""
+    """Gives a searchable view of any snapshot. One thread or process indexes at a time."""
 
     def __init__(self, folder: Path, codec: Codec, device: torch.device) -> None:
-        self._folder, self._codec, self._device = folder, codec, device
-        self._hot = HotMemories()
-        self._lock = threading.Lock()
-        self._index = self._saved = Index()
-        self._stamp: int | None = None  # of the file that `_saved` came from
+        self._shelf, self._codec, self._device = Shelf(folder / "index"), codec, device
+        self._hot = HotMemories(codec.width)
+        self._loaded: tuple[Any, Index] = None, Index()  # a listing, and what it lists
         self._view: View | None = None
 
     def of(self, snapshot: Snapshot) -> View:
-        with self._lock:
-            if self._view is None or self._view.snapshot is not snapshot:
-                self._view = self._caught_up(snapshot)
-            return self._view
+        view = self._view
+        if view is None or view.snapshot is not snapshot or view.waiting:
+            view = self._laid_over(snapshot)
+        if view.waiting:
+            # Where no index can be written, a scan still gives the right result.
+            with suppress(OSError), self._shelf.locked(view.waiting > _PATIENCE) as ours:
+                if ours and (view := self._laid_over(snapshot)).waiting:
+                    self._save(self._builder(snapshot).covering(view.index))
+                    view = self._laid_over(snapshot)
+        return view
 
     def optimize(self, snapshot: Snapshot) -> None:
-        """Cover every row, and keep no trace of deleted ones."""
-        with self._lock:
-            self._view = None
-            self._reload()
+        """Cover every row in one segment, and keep no trace of deleted ones."""
+        with self._shelf.locked(wait=True):
+            view, builder = self._laid_over(snapshot), self._builder(snapshot)
             if snapshot.tokens <= SCAN_TOKENS:
-                (self._folder / indexes.FILE).unlink(missing_ok=True)
-                self._index = self._saved = Index()
-                return
-            has_dead = bool((self._index.rows(snapshot)[0] < 0).any())
-            self._cover(
-                snapshot, retrain=has_dead or snapshot.tokens > 1.5 * self._index.trained_on
-            )
-            self._save()
+                self._save(Index())
+            elif view.has_dead or snapshot.tokens > 1.5 * view.index.trained_on:
+                self._save(builder.trained())
+            else:
+                self._save(builder.merged(builder.covering(view.index)))
 
-    def close(self) -> None:
-        with self._lock, suppress(OSError):
-            self._save()
+    def _builder(self, snapshot: Snapshot) -> Builder:
+        return Builder(self._shelf, snapshot, self._codec, self._device)
 
-    def _caught_up(self, snapshot: Snapshot) -> View:
-        view = View(snapshot, self._index, self._hot)
-        if _waiting(view) and self._reload():  # a writer may have done the work already
-            view = View(snapshot, self._index, self._hot)
-        if not (waiting := _waiting(view)):
-            return view
-        retrain = self._index.size + waiting > _RETRAIN_GROWTH * self._index.trained_on
-        self._cover(snapshot, retrain)
-        if retrain or self._index.size > (1 + _UNSAVED_SHARE) * self._saved.size:
-            with suppress(OSError):  # a read-only store is searched from memory
-                self._save()
-        return View(snapshot, self._index, self._hot)
+    def _laid_over(self, snapshot: Snapshot) -> View:
+        index, view = self._saved(), self._view
+        if view is None or view.snapshot is not snapshot or view.index is not index:
+            view = self._view = View(snapshot, index, self._hot)
+        return view
 
-    def _cover(self, snapshot: Snapshot, retrain: bool) -> None:
-        # If this is cut short, FAISS holds slots that no uid list names: forget that index.
-        index, self._index, stamp, self._stamp = self._index, Index(), self._stamp, None
-        self._saved, saved = Index(), self._saved
-        if retrain:
-            index = indexes.build(snapshot, self._codec, self._device)
-        elif len(index.rows(snapshot)[1]):
-            index = index.extended(snapshot, self._codec, self._device)
-        self._index, self._saved, self._stamp = index, saved, stamp
+    def _saved(self) -> Index:
+        """The newest index. If that is missing or damaged, the last one that we could read."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if (listing := self._shelf.listing()) != self._loaded[0]:
+                self._loaded = listing, Index.load(listing, self._shelf, self._codec.dim)
+        return self._loaded[1]
 
-    def _reload(self) -> bool:
-        """Take up the saved index if it is not the one that we know."""
-        if (stamp := self._file_stamp()) == self._stamp:
-            return False
-        self._stamp, loaded = stamp, indexes.load(self._folder, self._device)
-        self._index, self._saved = loaded or self._index, loaded or Index()
-        return loaded is not None
-
-    def _save(self) -> None:
-        if self._index is not self._saved and self._index.tokens is not None:
-            indexes.save(self._index, self._folder)
-            self._saved, self._stamp = self._index, self._file_stamp()
-
-    def _file_stamp(self) -> int | None:
-        with suppress(OSError):
-            return (self._folder / indexes.FILE).stat().st_mtime_ns
-        return None
-
-
-def _waiting(view: View) -> int:
-    """The tokens outside the index, if they are enough to be worth adding; else 0."""
-    tokens = int(view.snapshot.lengths[view.unindexed].sum())
-    return tokens if tokens > _UNINDEXED_TOKENS and view.snapshot.tokens > SCAN_TOKENS else 0
+    def _save(self, index: Index) -> None:
+        self._loaded, self._view = (index.save(self._shelf), index), None

@@ -67,6 +67,31 @@ def test_no_memories_give_an_empty_trace():
     assert trace.weights.shape == (3, 0)
 
 
+@pytest.mark.parametrize("alpha", [1, 1.85])
+def test_a_step_never_asks_the_device_for_a_value(alpha):
+    """Meta tensors hold no values, so any question about one raises."""
+    layout, weights = Ragged.of([5, 40, 1], "meta"), torch.empty(4, device="meta")
+    query, keys = torch.empty(4, 8, device="meta"), torch.empty(46, 8, device="meta")
+    both = Separation(alpha, 5), Separation(alpha, 5)
+    for score in (None, lambda cos, _: profile(cos, layout, weights, layout.lengths).window):
+        trace = iterate(query, keys, layout, *both, steps=2, score=score, anchor=0.5)
+        assert trace.read(keys).shape == query.shape
+
+
+def test_memories_beyond_the_entmax_bound_are_not_aligned():
+    query, memories = random_memories([6] * 30)
+    memories[3][:4] = query
+    aligned = []
+
+    def over_tokens(scores):
+        aligned.append(len(scores))
+        return Separation(2, 5)(scores)
+
+    trace = iterate(query, torch.cat(memories), Ragged.of([6] * 30), Separation(2, 5), over_tokens)
+    within = trace.scores[0] > trace.scores[0].max() - 1 / (5 * (2 - 1))
+    assert 0 < aligned[0] <= within.sum() < 30
+
+
 def test_profile_equals_a_plain_loop(device):
     lengths, leads = [1, 16, 17, 70], [0, 3, 0, 20]
     query, memories = random_memories(lengths)

@@ -53,13 +53,13 @@ def test_the_kernel_equals_the_torch_reference(codec, query_tokens, device):
         Memory(part.copy(), lead, none, none) for part, lead in zip(parts, leads, strict=True)
     ]
     weights = np.arange(query_tokens) + 1.0
-    probe = Probe(normal(query_tokens, codec.dim), weights, codec, torch.device(device))
-    similarity = cosines(probe.keys, codec.decode(codes))
+    probe = Probe(normal(query_tokens, codec.dim).numpy(), weights, codec, torch.device(device))
+    similarity = cosines(torch.from_numpy(probe.keys), codec.decode(codes))
     expected = profile(
         similarity, Ragged.of(lengths), torch.from_numpy(probe.weights), torch.tensor(leads)
     )
     for actual, wanted in zip(probe.profile(memories), expected, strict=True):
-        torch.testing.assert_close(actual, wanted, atol=1e-5, rtol=1e-4)
+        torch.testing.assert_close(torch.tensor(actual), wanted, atol=1e-5, rtol=1e-4)
 
 
 def test_the_kernel_is_right_without_this_processors_instructions(tmp_path):

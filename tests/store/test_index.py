@@ -3,14 +3,17 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import faiss
 import numpy as np
 import pytest
+import torch
 from vectors import make_matrices, plain_maxsim
 
 from hfystore import TokenStore
 from hfystore.store.matching import Probe
 
 MATRICES = make_matrices(2000)
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +34,7 @@ def top(store, query, k=1, **options):
 
 
 def candidates(store, query):
-    probe = Probe(
-        store.codec("keys").decode(store.codec("keys").encode(query)),
-        np.ones(len(query)),
-        store.codec("keys"),
-        store.device,
-    )
+    probe = Probe(np.asarray(query), np.ones(len(query)), store.codec("keys"), store.device)
     return store.read(lambda view: view.by_tokens(probe, 50, None))
 
 
@@ -90,24 +88,91 @@ def test_another_handles_writes_are_seen_at_once(store):
     assert top(store, MATRICES[1]) == ["new"]
 
 
+def index_files(store):
+    return sorted((store.path / "index").glob("*.*"), key=lambda file: file.stat().st_size)
+
+
+def index_of(store):
+    return store.read(lambda view: view.index)
+
+
 @pytest.mark.parametrize("damage", ["missing", "cut", "flipped"])
-def test_a_damaged_index_is_rebuilt(store, damage):
-    file = store.path / "index.zip"
+@pytest.mark.parametrize("which", [0, 1, 2], ids=["listing", "codebook", "segment"])
+def test_a_damaged_index_is_rebuilt(store, damage, which):
+    file = index_files(store)[which]
     data = file.read_bytes()
     file.unlink()
     if damage != "missing":
         half = len(data) // 2
-        file.write_bytes(data[:half] + (bytes(999) + data[half + 999 :]) * (damage == "flipped"))
+        file.write_bytes(data[:half] + (b"\xff" * 9 + data[half + 9 :]) * (damage == "flipped"))
+    assert len(candidates(store, MATRICES[3])) == 50
     assert top(store, MATRICES[3]) == ["3"]
-    assert len(file.read_bytes()) == len(data)
-    assert bytes(999) != file.read_bytes()[len(data) // 2 :][:999]
+    assert len(index_files(store)[which].read_bytes()) == len(data)
+    assert all(b"\xff" * 9 not in file.read_bytes() for file in index_files(store))
 
 
 def test_a_saved_index_is_used_and_not_built_again(store):
-    before = (store.path / "index.zip").stat().st_mtime_ns
+    before = index_files(store)
     assert top(store, MATRICES[3]) == ["3"]
-    store.close()
-    assert (store.path / "index.zip").stat().st_mtime_ns == before
+    assert index_files(store) == before
+
+
+def test_the_mapped_lists_give_what_faiss_gives_from_its_own(store):
+    for batch in range(3):  # so that segments are merged too
+        store.add([f"{batch}-{n}" for n in range(300)], make_matrices(300, seed=batch + 5))
+    store.optimize()
+    index, snapshot = index_of(store), store.table.latest()
+    codebook, (segment,) = index.codebook, index.segments
+    rows = snapshot.rows_of_uids(index.uids)
+    keys = np.concatenate([row["keys"] for row in snapshot.take(rows, ["keys"])])
+    lists, codes, _ = codebook.encoder(CPU)(store.codec("keys").units(keys, CPU))
+    slots = np.arange(len(rows)).repeat(snapshot.lengths[rows])
+    shape = 32, codebook.lists, codebook.quantizer.M, 4, faiss.METRIC_INNER_PRODUCT
+    plain = faiss.IndexIVFPQ(faiss.IndexFlatIP(32), *shape)
+    plain.pq, plain.is_trained = codebook.quantizer, True
+    for number in np.unique(lists).tolist():
+        own = slots[lists == number], codes[lists == number]
+        plain.invlists.add_entries(number, len(own[0]), *map(faiss.swig_ptr, own))
+    reference = faiss.IndexIVFPQFastScan(plain)
+    reference.nprobe, query = 3, MATRICES[9] / np.linalg.norm(MATRICES[9], axis=1, keepdims=True)
+    nearest = codebook.centroids.nearest(query, 3)
+    expected = reference.search_preassigned(query, 4096, nearest.lists, nearest.cosines)
+    for *ours, cosines, found in zip(*segment.search(query, nearest, 4096), *expected, strict=True):
+        real = (ours[1] >= 0) & (ours[1] < len(rows))
+        assert sorted(zip(*(part[real] for part in ours), strict=True)) == sorted(
+            zip(cosines[found >= 0], found[found >= 0], strict=True)
+        )
+
+
+def test_the_nearest_centroids_are_those_of_a_plain_product(store):
+    centroids = index_of(store).codebook.centroids
+    query = MATRICES[0][:21] / np.linalg.norm(MATRICES[0][:21], axis=1, keepdims=True)
+    plain, nearest = query @ centroids.units(CPU).numpy().T, centroids.nearest(query, 5)
+    np.testing.assert_allclose(np.hstack(nearest.table)[:, :21].T, plain, atol=0.02)
+    np.testing.assert_allclose(nearest.cosines, np.sort(plain)[:, :-6:-1], atol=0.02)
+    np.testing.assert_allclose(
+        np.take_along_axis(plain, nearest.lists, 1), nearest.cosines, atol=0.02
+    )
+
+
+def test_the_index_retrains_when_new_vectors_are_unlike_the_old(store):
+    trained_on = index_of(store).trained_on
+    store.add([f"like{n}" for n in range(800)], make_matrices(800, seed=4))
+    assert index_of(store).trained_on == trained_on < index_of(store).tokens
+    store.add([f"unlike{n}" for n in range(1500)], [m[:, ::-1] for m in make_matrices(1500)])
+    assert index_of(store).trained_on == index_of(store).tokens
+
+
+def test_the_index_retrains_when_the_store_has_tripled(store):
+    store.add([f"x{n}" for n in range(4100)], make_matrices(4100, seed=4))
+    assert index_of(store).trained_on == store.info()["tokens"]
+
+
+def test_search_many_equals_one_search_after_another(store):
+    queries = make_matrices(20, tokens=(1, 90), seed=6)
+    weights = [np.arange(len(query)) + 0.5 for query in queries]
+    expected = [store.search(*pair) for pair in zip(queries, [5] * 20, weights, strict=True)]
+    assert TokenStore.open(store.path).search_many(queries, 5, weights) == expected
 
 
 def test_threads_add_and_search_at_once(store):

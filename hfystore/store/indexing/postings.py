@@ -1,14 +1,15 @@
 """An inverted index from integer terms to the passages that hold them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hfystore.store.arrow import flatten
+from hfystore.store.indexing.shelf import ArrayFile, Shelf
 from hfystore.store.snapshot import Snapshot
 
-SEGMENT = 1 << 23  # postings; bounds the memory of one sort
+SEGMENT = 1 << 22  # postings; bounds the memory of one sort
 
 
 class Postings(NamedTuple):
@@ -18,22 +19,21 @@ class Postings(NamedTuple):
     offsets: np.ndarray
     slots: np.ndarray
     counts: np.ndarray
+    file: ArrayFile | None = None
+
+    @classmethod
+    def read(cls, file: ArrayFile, known_slots: int) -> Self:
+        terms, offsets, slots = (array.view(np.uint32) for array in file.arrays[:3])
+        sized = len(offsets) == len(terms) + 1 and len(file.arrays[3]) == len(slots)
+        if not sized or offsets.max() > len(slots) or slots.max() >= known_slots:
+            raise ValueError("the postings point outside their arrays")
+        file.release()
+        return cls(terms, offsets, slots, file.arrays[3], file)
 
     def ranges(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each wanted term's postings start and end."""
         left, right = (np.searchsorted(self.terms, wanted, side) for side in ("left", "right"))
         return self.offsets[left].astype(np.int64), self.offsets[right].astype(np.int64)
-
-    def is_sound(self, slots: int) -> bool:
-        """Whether the kernels, which check no bounds, can be given this segment."""
-        sized = len(self.offsets) == len(self.terms) + 1 and len(self.counts) == len(self.slots)
-        unsigned = self.offsets.dtype == self.slots.dtype == np.uint32
-        return bool(
-            sized
-            and unsigned
-            and self.offsets.max() <= len(self.slots)
-            and self.slots.max() < slots
-        )
 
     def triples(self) -> np.ndarray:
         """[3, postings]: term, slot and count."""
@@ -41,9 +41,13 @@ class Postings(NamedTuple):
 
 
 def extend(
-    segments: tuple[Postings, ...], snapshot: Snapshot, rows: np.ndarray, first_slot: int
+    segments: tuple[Postings, ...],
+    snapshot: Snapshot,
+    rows: np.ndarray,
+    first_slot: int,
+    shelf: Shelf | None = None,
 ) -> tuple[Postings, ...]:
-    """The segments with these rows added, in slots from `first_slot`."""
+    """The segments with these rows added, in slots from `first_slot`; in files, given a shelf."""
     built = list(segments)
     for triples in _read(snapshot, rows, first_slot):
         # Merging only segments of a like size keeps their number, and the work, logarithmic.
@@ -52,7 +56,13 @@ def extend(
         terms, slots, counts = triples[:, np.argsort(triples[0])]
         starts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]])
         offsets = np.r_[starts, len(terms)].astype(np.uint32)
-        built.append(Postings(terms[starts], offsets, slots.copy(), counts.astype(np.uint8)))
+        arrays = terms[starts], offsets, slots.copy(), counts.astype(np.uint8)
+        for array in arrays:
+            array.flags.writeable = False  # as mapped ones are, or Numba compiles twice
+        slots_so_far = first_slot + len(rows)
+        built.append(
+            Postings.read(shelf.write(arrays), slots_so_far) if shelf else Postings(*arrays)
+        )
     return tuple(built)
 
 

@@ -1,0 +1,1 @@
+"""CPU kernels. They check no bounds, and let other threads run."""
