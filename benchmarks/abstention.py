@@ -15,8 +15,10 @@ from hfystore.evaluation import beir
 
 
 def declined(bank: Bank, questions: Sequence[beir.Question]) -> list[bool]:
-    recollect, steps = bank.retriever.recollect, bank.preset.steps
-    return [not recollect(q.text, (), steps, None, 0)[0].has_evidence for q in questions]
+    recollect, steps = bank.edition.retriever.recollect, bank.preset.steps
+    return [
+        not recollect(q.text, (), steps, None, 0, judge=True)[0].has_evidence for q in questions
+    ]
 
 
 def copy_documents(source: Bank, ids: list[str], target: Bank) -> None:
@@ -24,7 +26,7 @@ def copy_documents(source: Bank, ids: list[str], target: Bank) -> None:
     snapshot = source.store.table.latest()
     for at in range(0, len(ids), 256):
         rows = snapshot.rows_of_ids(ids[at : at + 256])
-        target.store.table.replace(snapshot.take(rows, snapshot.dataset.schema.names))
+        target.store.table.replace(ids[at : at + 256], snapshot.dataset.take(rows))
 
 
 def report(name: str, answerable: list[bool], off_topic: list[bool]) -> None:

@@ -36,7 +36,7 @@ def main() -> None:
         """Retrieval included. None is an abstention, which counts as a wrong answer."""
         if not system.startswith("rag"):
             return (
-                Answerer(bank.retriever, bank.preset, AskOptions(inject=system))
+                Answerer(bank.edition.retriever, bank.preset, AskOptions(inject=system))
                 .plan(question)
                 .prompt
             )

@@ -11,7 +11,7 @@ from transformers import AutoModel
 
 from hfystore import Bank
 from hfystore.evaluation import beir
-from hfystore.ingestion import Progress
+from hfystore.writing.writer import Progress
 
 SAMPLES = 20
 BATCH_TOKENS = 1024  # the fastest size here, also for the plain layers

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hfystore.errors import HfyError, InputError, ModelError, ReadError, StoreError
-from hfystore.records import Answer, Document, Hit, IngestReport, Match, Recall
+from hfystore.records import Answer, CheckReport, Document, File, Hit, IngestReport, Match, Recall
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Bank",
+    "CheckReport",
     "Document",
+    "File",
     "HfyError",
     "Hit",
     "IngestReport",

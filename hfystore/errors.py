@@ -23,6 +23,10 @@ class StoreError(HfyError):
     """A bank is missing, is already there, is closed, or cannot be read or written."""
 
 
+class Reencoded(StoreError):
+    """The bank moved to other data while a call was using the old."""
+
+
 def check_count(name: str, value: int, low: int, high: int | None = None) -> int:
     """Return `value` if it is a whole number within the bounds."""
     whole = isinstance(value, Integral) and not isinstance(value, bool)

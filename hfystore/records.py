@@ -64,6 +64,24 @@ class Match:
     metadata: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class File:
+    """A file that is not on this disk, such as an upload. The name gives its id and its format.
+
+    Without a name, its documents are stored as `add` would store them.
+    """
+
+    data: bytes
+    name: str | None = None
+    format: str | None = None  # an ending such as "csv", if the name has none or a wrong one
+
+
+@dataclass
+class CheckReport:
+    faults: list[str] = field(default_factory=list)  # in what cannot be derived again
+    repaired: list[str] = field(default_factory=list)
+
+
 class Failure(NamedTuple):
     source: str
     reason: str

@@ -11,6 +11,7 @@ from hfystore.settings import LONGEST_QUERY
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 LONGEST_ID = 4096
+DEEPEST_METADATA = 200
 
 
 def check_text(what: str, text: object) -> str:
@@ -51,14 +52,26 @@ def check_ids(ids: object) -> list[str]:
     return [check_id(id_) for id_ in (ids if many else [ids])]  # type: ignore[attr-defined]
 
 
+def check_nesting(what: str, value: object, deepest: int) -> None:
+    level = [value]
+    for _ in range(deepest + 1):
+        nested = {id(one): one for one in level if isinstance(one, Mapping | list | tuple | set)}
+        if not nested:
+            return
+        parts = (one.values() if isinstance(one, Mapping) else one for one in nested.values())
+        level = [item for part in parts for item in part]
+    raise InputError(f"{what} may nest {deepest} objects and lists at most")
+
+
 def check_metadata(metadata: object) -> dict[str, Any]:
     """The metadata as it will come back from the store."""
     if metadata is None:
         return {}
     if not isinstance(metadata, Mapping):
         raise InputError(f"metadata must be a dict, not {type(metadata).__name__}")
+    check_nesting("metadata", metadata, DEEPEST_METADATA)
     try:
         text = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"metadata must be JSON: {error}") from error
     return json.loads(check_text("metadata", text))

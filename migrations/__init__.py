@@ -2,5 +2,5 @@
 
 A step is a module `vNNNN_name` with `apply(folder, manifest) -> manifest`. It may add files and
 tables but must leave the old format readable: the step counts only once its manifest is saved.
-A released step never changes.
+It must also be able to run again over what a killed run of it left. A released step never changes.
 """

@@ -46,7 +46,7 @@ def bank(tmp_path, empty_bank):
 
     shutil.copytree(empty_bank.path, tmp_path / "bank")
     with Bank.open(tmp_path / "bank") as opened:
-        opened._encoder = empty_bank.encoder  # saves loading it for each test
+        opened.edition.loaded = empty_bank.encoder  # saves loading it for each test
         yield opened
 
 

@@ -173,7 +173,7 @@ def test_a_refused_creation_leaves_nothing(tmp_path, tiny_model, options, cause)
 def test_a_bank_records_its_format_and_model(bank, tiny_model):
     manifest = json.loads((bank.path / "hfystore.json").read_text())
     model = manifest["bank"]["model"]
-    assert (manifest["format"], model["name"], model["layer"]) == (1, tiny_model, 2)
+    assert (manifest["format"], model["name"], model["layer"]) == (2, tiny_model, 2)
     assert bank.encoder.model.vocabulary.plain.decode(model["prefix"], False).startswith(
         "<|start|>s"
     )
@@ -198,16 +198,16 @@ def test_another_model_or_layer_is_refused_naming_both(tmp_path):
         Bank.open(path).add([A])
 
 
-def test_reencode_copies_every_document(handbook, tmp_path):
-    new = handbook.reencode(tmp_path / "new", layer=3)
-    assert (new.identity.layer, new.list()) == (3, handbook.list())
-
-
-def test_a_failed_reencode_leaves_nothing(bank, tmp_path):
-    bank.add(["word " * 2000])
-    with pytest.raises(HfyError, match="window"):
-        bank.reencode(tmp_path / "new", preset="paper")
-    assert [path.name for path in tmp_path.iterdir()] == ["bank"]
+def test_a_keys_only_bank_searches_and_injects_as_a_whole_one(handbook, tiny_model, tmp_path):
+    small = handbook.reencode(tmp_path / "small", keys_only=True)
+    assert list(Bank.open(small.path).info()["codecs"]) == ["keys"]
+    assert small.search("ferry times") == handbook.search("ferry times")
+    states = [one.recall("ferry times").state for one in (small, handbook)]
+    assert torch.cosine_similarity(*states).min() > 0.99
+    answers = [one.ask("ferry times", abstain=False, max_new_tokens=2) for one in (small, handbook)]
+    assert len({(answer.prompt_tokens, answer.citations[0].text) for answer in answers}) == 1
+    with pytest.raises(HfyError, match="holds keys only"):
+        Bank.create(small.path, tiny_model, exist_ok=True, keys_only=False)
 
 
 def test_a_generator_that_fails_keeps_what_it_gave(bank):
@@ -217,7 +217,7 @@ def test_a_generator_that_fails_keeps_what_it_gave(bank):
 
 
 def test_a_write_that_fails_in_the_background_is_raised(bank, monkeypatch):
-    def full_disk(_rows):
+    def full_disk(_ids, _rows):
         raise HfyError("no space left")
 
     monkeypatch.setattr(bank.store.table, "replace", full_disk)

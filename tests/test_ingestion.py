@@ -1,8 +1,9 @@
 import json
 
 import pytest
+from tiny import HANDBOOK
 
-from hfystore import Bank, HfyError
+from hfystore import Bank, Document, File, HfyError
 
 
 @pytest.fixture
@@ -35,7 +36,68 @@ def test_an_unchanged_folder_loads_no_model(bank, notes):
     assert bank.ingest([notes]).added == [str(notes / "a.txt")]
     again = Bank.open(bank.path)
     assert again.ingest([notes]).unchanged == [str(notes / "a.txt")]
-    assert again._encoder is None
+    assert again.edition.loaded is None
+
+
+def test_an_unchanged_file_is_not_parsed_but_new_metadata_is_taken(bank, notes, monkeypatch):
+    (notes / "a.html").write_text("<p>Apples.")
+    bank.ingest(notes)
+    with monkeypatch.context() as patch:
+        patch.setattr("hfystore.documents.readers.read", None)
+        assert len(bank.ingest(notes).unchanged) == 1
+    seen = []
+    report = bank.ingest(notes, metadata={"a": 1}, on_progress=lambda now: seen.append(now.tokens))
+    assert (len(report.updated), max(seen), bank.list()[0].metadata) == (1, 0, {"a": 1})
+
+
+def test_an_interrupted_ingest_resumes(bank, notes, monkeypatch):
+    monkeypatch.setattr("hfystore.writing.writer._COMMIT_TOKENS", 200)
+    for n in range(40):
+        (notes / f"{n}.txt").write_text(f"Note {n}. " + "The ferry leaves on Tuesdays. " * 5)
+
+    def interrupt(now):
+        if now.tokens > 800:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bank.ingest(notes, on_progress=interrupt)
+    assert 0 < (kept := len(bank)) < 40
+    report = bank.ingest(notes)
+    assert (len(report.unchanged), len(report.added)) == (kept, 40 - kept)
+    assert bank.check().faults == []
+
+
+def test_a_long_document_is_spilled_to_disk_and_committed_whole(bank, monkeypatch):
+    monkeypatch.setattr("hfystore.writing.writer._COMMIT_TOKENS", 300)
+    for end in ("Puffins nest here.", "Otters swim here."):
+        version, text = bank.store.table.latest().version, "The ferry is late. " * 700 + end
+        bank.add([Document(text, "long")])
+        assert bank.store.table.latest().version == version + 1
+        assert texts(bank) == [text]
+        assert bank.search(end, k=1)[0].text.endswith(end)
+    assert bank.check().faults == []
+
+
+def test_an_export_is_read_back_the_same(handbook, tiny_model, tmp_path):
+    odd = {"text": "x", "id": 1, "source": None, "deep": {"a": [1.5, None]}}
+    handbook.add(
+        [Document("a\r\nb\u2028\x1b[0m\f 记忆 ", "7", None, odd), Document("", "t", "Title")]
+    )
+    assert handbook.export(tmp_path / "all.jsonl") == len(handbook)
+    copy = Bank.create(tmp_path / "copy", tiny_model)
+    assert copy.ingest(tmp_path / "all.jsonl").failed == []
+    assert copy.list() == handbook.list()
+    assert copy.search("ferry")[0].text == handbook.search("ferry")[0].text
+    for paths in (tmp_path / "all.jsonl", HANDBOOK):
+        report = copy.ingest(paths)
+        assert report.added == report.updated == report.failed == report.removed == []
+
+
+def test_files_from_memory_replace_by_name_and_add_without_one(bank):
+    for price in (5, 7):
+        bank.ingest(File(f"text\nTea costs {price}.".encode(), "prices.csv"))
+        bank.ingest(File(json.dumps({"text": f"Note {price}."}).encode()))
+    assert texts(bank) == ["Note 5.", "Note 7.", "Tea costs 7."]
 
 
 def test_an_edit_encodes_only_the_passage_that_changed(bank, notes):

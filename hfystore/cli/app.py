@@ -2,10 +2,12 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
-from hfystore.cli import asking, managing, measuring
+from hfystore.cli import arguments as a
+from hfystore.cli import asking, ingesting, maintaining, managing, measuring
 from hfystore.cli.output import note
 from hfystore.errors import HfyError, InputError
 
@@ -15,18 +17,30 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(managing.ingest)
+app.command()(ingesting.ingest)
 app.command()(asking.search)
 app.command()(asking.ask)
 app.command()(asking.chat)
 app.command("list")(managing.list_documents)
 app.command()(managing.get)
 app.command()(managing.delete)
-app.command()(managing.info)
-app.command()(managing.optimize)
-app.command()(managing.reencode)
+app.command()(managing.export)
+app.command()(maintaining.info)
+app.command()(maintaining.check)
+app.command()(maintaining.optimize)
+app.command()(maintaining.reencode)
+app.command()(maintaining.migrate)
 app.command("eval")(measuring.evaluate)
 app.command()(measuring.calibrate)
+
+
+@app.callback()
+def _before_a_command(
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let the model run code of its own.")
+    ] = False,
+) -> None:
+    a.TRUSTED.set(trust_remote_code)
 
 
 def run(arguments: list[str]) -> int:
@@ -39,7 +53,7 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         note(f"error: {error.format_message()}")
         return 2
-    except typer.Abort:
+    except (typer.Abort, KeyboardInterrupt):
         return 130
 
 

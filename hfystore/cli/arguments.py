@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import json
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,8 @@ from hfystore.errors import InputError
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
+
+TRUSTED = ContextVar("trust_remote_code", default=False)
 
 BankPath = Annotated[str, typer.Argument(metavar="BANK", help="The bank's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -32,7 +35,7 @@ Inject = Annotated[str | None, typer.Option(help="states, aligned, text or none.
 def open_bank(path: str, device: str | None = None, model: str | None = None) -> "Bank":
     from hfystore.bank import Bank
 
-    return Bank.open(path, device=device, model=model)
+    return Bank.open(path, device=device, model=model, trust_remote_code=TRUSTED.get())
 
 
 def parse_filter(text: str | None) -> Any:

@@ -1,67 +1,15 @@
-"""Commands that fill a bank, look into it and tidy it."""
+"""Commands that list, print and delete documents."""
 
 import sys
-from collections import Counter
 from typing import Annotated
 
 import typer
 
 from hfystore.cli import arguments as a
 from hfystore.cli.output import harmless, note, show, show_json, show_table
-from hfystore.cli.progress import progress_bar
 from hfystore.errors import InputError
-from hfystore.records import IngestReport
 
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or paths of ingested files.")]
-
-
-def ingest(
-    bank: a.BankPath,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders.")],
-    model: a.Model = None,
-    layer: a.Layer = None,
-    preset: a.Preset = None,
-    keys_only: a.KeysOnly = None,
-    meta: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metadata for all.")
-    ] = None,
-    sync: Annotated[
-        bool, typer.Option("--sync", help="Remove documents whose file is gone.")
-    ] = False,
-    id_prefix: Annotated[str, typer.Option(help="Goes before the ids that records bring.")] = "",
-    device: a.Device = None,
-    as_json: a.AsJson = False,
-) -> int:
-    """Store files and folders. Creates the bank if it is missing."""
-    from hfystore.bank import Bank
-    from hfystore.ingestion import report_if_unreadable
-    from hfystore.store import folder as folders
-
-    metadata = a.parse_metadata(meta or [])
-    report = None if folders.exists(folders.locate(bank)) else report_if_unreadable(paths)
-    if report is None:
-        with (
-            Bank.create(
-                bank, model, layer, preset, device, exist_ok=True, keys_only=keys_only
-            ) as opened,
-            progress_bar() as bar,
-        ):
-            report = opened.ingest(
-                paths, sync, metadata=metadata, id_prefix=id_prefix, on_progress=bar
-            )
-    for source, reason in report.failed:
-        note(f"failed: {source}: {reason}")
-    if as_json:
-        show_json(report)
-    else:
-        show(_summary(report))
-    return int(bool(report.failed))
-
-
-def _summary(report: IngestReport) -> str:
-    counts = ", ".join(f"{len(items)} {name}" for name, items in vars(report).items())
-    reasons = Counter(reason for _, reason in report.skipped)
-    return counts + "".join(f"\n  skipped {count}: {reason}" for reason, count in reasons.items())
 
 
 def list_documents(
@@ -121,39 +69,17 @@ def delete(
     return _report_missing(missing)
 
 
-def info(bank: a.BankPath, as_json: a.AsJson = False) -> None:
-    """Show a bank's model and size."""
-    with a.open_bank(bank) as opened:
-        _show_info(opened.info(), as_json)
-
-
-def optimize(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) -> None:
-    """Compact a bank, and remove deleted text from the disk."""
-    with a.open_bank(bank, device) as opened:
-        opened.optimize()
-        _show_info(opened.info(), as_json)
-
-
-def reencode(
+def export(
     bank: a.BankPath,
-    to: Annotated[str, typer.Option(metavar="NEW_BANK", help="The folder of the new bank.")],
-    model: a.Model = None,
-    layer: a.Layer = None,
-    preset: a.Preset = None,
-    device: a.Device = None,
-    as_json: a.AsJson = False,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="Default: print.")] = None,
+    output: Annotated[str | None, typer.Option("-o", "--output", help="The same as FILE.")] = None,
+    where: a.Filter = None,
 ) -> None:
-    """Copy a bank's documents into a new bank with another model, layer or preset."""
-    with a.open_bank(bank) as old, old.reencode(to, model, layer, preset, device) as new:
-        _show_info(new.info(), as_json)
-
-
-def _show_info(about: dict, as_json: bool) -> None:
-    if as_json:
-        show_json(about)
-    else:
-        codecs = ", ".join(f"{column} {codec}" for column, codec in about["codecs"].items())
-        show_table((about | {"codecs": codecs}).items())
+    """Write the documents as JSON Lines that ingest reads back the same."""
+    target = output or file or "-"
+    with a.open_bank(bank) as opened:
+        count = opened.export(sys.stdout if target == "-" else target, a.parse_filter(where))
+    note(f"{count} exported")
 
 
 def _report_missing(ids: set) -> int:

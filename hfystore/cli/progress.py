@@ -9,7 +9,7 @@ from rich import progress as bars
 from rich.console import Console
 
 if TYPE_CHECKING:
-    from hfystore.ingestion import Progress
+    from hfystore.writing.writer import Progress
 
 
 @contextmanager

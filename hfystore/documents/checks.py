@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hfystore.errors import InputError
 from hfystore.records import Document
+from hfystore.settings import LONGEST_DOCUMENT
 from hfystore.values import check_id, check_metadata, check_text
 
 
@@ -15,6 +16,10 @@ def checked(item: str | Document) -> Document:
     if not isinstance(document, Document):
         raise InputError(f"a document must be a string or a Document, not {type(item).__name__}")
     text = check_text("a document's text", document.text)
+    if len(text) > LONGEST_DOCUMENT:
+        raise InputError(
+            f"a document has {len(text):,} characters; the limit is {LONGEST_DOCUMENT:,}"
+        )
     title = None if document.title is None else check_text("a title", document.title) or None
     if not text.strip() and not (title or "").strip():
         raise InputError(

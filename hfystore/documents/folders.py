@@ -8,39 +8,54 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from hfystore.documents.readers import READERS
+from hfystore.documents.readers import is_read
 from hfystore.errors import InputError, ReadError
-from hfystore.records import Failure
+from hfystore.records import Failure, File
 from hfystore.settings import MANIFEST
+from hfystore.values import check_id
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Given = str | os.PathLike[str] | File
+Paths = Given | Iterable[Given]
 _Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass
 class Listing:
     roots: list[Path] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)  # resolved, each once
+    files: list[Path | File] = field(default_factory=list)  # resolved, each once
     skipped: list[Failure] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
 
 
-def list_files(paths: Paths) -> Listing:
+def list_files(paths: Paths, hidden: bool = False, ignored: bool = False) -> Listing:
     """The files that are named, and the readable ones below the folders that are named.
 
-    Below a folder, hidden and git-ignored names, banks and links that lead outside are skipped.
+    Below a folder, banks, links and .git are skipped; so are `hidden` and git-`ignored` names.
     """
-    listing = Listing()
+    listing, found = Listing(), list[Path | File]()
     is_many = isinstance(paths, Iterable) and not isinstance(paths, str)
-    listing.roots = [_root(given) for given in (paths if is_many else [paths])]  # type: ignore[union-attr]
-    found: list[Path] = []
-    for root in listing.roots:
-        if root.is_dir() or root.is_file():
-            found += _walk(root, root, [], listing) if root.is_dir() else [root]
+    for given in paths if is_many else [paths]:  # type: ignore[union-attr]
+        if isinstance(given, File):
+            found.append(_checked(given))
+            continue
+        listing.roots.append(root := _root(given))
+        if root.is_dir():
+            rules = None if ignored else _rules_above(root)
+            found += _Walk(root, hidden, listing).files(root, rules)
+        elif root.is_file():
+            found.append(root)
         else:
             listing.failed.append(Failure(str(root), "not a regular file"))
     listing.files = list(dict.fromkeys(found))
     return listing
+
+
+def _checked(file: File) -> File:
+    if not isinstance(file.data, bytes):
+        raise InputError(f"a File holds bytes, not {type(file.data).__name__}")
+    if file.name is not None:
+        check_id(file.name)
+    return file
 
 
 def _root(given: object) -> Path:
@@ -54,6 +69,65 @@ def _root(given: object) -> Path:
     return Path(given).resolve()
 
 
+@dataclass(frozen=True)
+class _Walk:
+    root: Path
+    hidden: bool
+    listing: Listing
+
+    def files(self, folder: Path, rules: _Rules | None) -> Iterator[Path]:
+        try:
+            entries = sorted(folder.iterdir())
+            if (folder / MANIFEST).exists():
+                self.listing.skipped.append(Failure(str(folder), "a bank"))
+                return
+            rules = None if rules is None else [*rules, *_rules_of(folder)]
+            reasons = [self._reason_to_skip(entry, rules or []) for entry in entries]
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            self.listing.failed.append(Failure(str(folder), cause))
+            return
+        for entry, reason in zip(entries, reasons, strict=True):
+            if reason:
+                self.listing.skipped.append(Failure(str(entry), reason))
+            elif entry.is_dir():
+                yield from self.files(entry, rules)
+            else:
+                yield entry
+
+    def _reason_to_skip(self, entry: Path, rules: _Rules) -> str | None:
+        name = entry.name  # Office's ~$ files are hidden on Windows
+        if name == ".git" or (name.startswith((".", "~$")) and not self.hidden):
+            return "hidden"
+        if entry.is_symlink():  # what a link inside the folder leads to is judged under its name
+            inside = Path(os.path.realpath(entry)).is_relative_to(self.root)
+            return "a link" if inside else "a link that leads outside"
+        if _is_ignored(entry, rules):
+            return "git-ignored"
+        if not entry.is_dir() and not (entry.is_file() and is_read(name)):
+            return "not a format that is read"
+        return None
+
+
+def _rules_above(root: Path) -> _Rules:
+    """Those of the repository that holds a folder, unless they ignore the very folder named."""
+    top = next(
+        (folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root
+    )
+    above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
+    rules = [rule for folder in above for rule in _rules_of(folder)]
+    return [] if _is_ignored(root, rules) else rules
+
+
+def _rules_of(folder: Path) -> _Rules:
+    rules = []
+    for name in (".git/info/exclude", ".gitignore"):
+        if os.access(file := folder / name, os.R_OK) and file.is_file():
+            lines = file.read_text("utf-8-sig", "replace").splitlines()
+            rules.append((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))))
+    return rules
+
+
 def _is_pattern(line: str) -> bool:
     """git passes over a line that it cannot read, such as one that ends in a backslash."""
     try:
@@ -63,40 +137,9 @@ def _is_pattern(line: str) -> bool:
     return True
 
 
-def _walk(folder: Path, root: Path, rules: _Rules, listing: Listing) -> Iterator[Path]:
-    try:
-        entries = sorted(folder.iterdir())
-        if (folder / MANIFEST).exists():
-            listing.skipped.append(Failure(str(folder), "a bank"))
-            return
-        if (ignore := folder / ".gitignore").is_file():
-            lines = ignore.read_text("utf-8-sig", "replace").splitlines()
-            rules = [*rules, (folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
-    except (OSError, ValueError) as error:
-        listing.failed.append(Failure(str(folder), getattr(error, "strerror", None) or str(error)))
-        return
-    for entry in entries:
-        if reason := _reason_to_skip(entry, root, rules):
-            listing.skipped.append(Failure(str(entry), reason))
-        elif entry.is_dir():
-            yield from _walk(entry, root, rules, listing)
-        else:
-            yield entry
-
-
-def _reason_to_skip(entry: Path, root: Path, rules: _Rules) -> str | None:
-    if entry.name.startswith("."):
-        return "hidden"
-    if entry.is_symlink():  # what a link inside the folder leads to is judged under its own name
-        inside = Path(os.path.realpath(entry)).is_relative_to(root)
-        return "a link" if inside else "a link that leads outside"
-    is_folder = entry.is_dir()
+def _is_ignored(entry: Path, rules: _Rules) -> bool:
     for base, spec in reversed(rules):
-        verdict = spec.check_file(entry.relative_to(base).as_posix() + "/" * is_folder).include
-        if verdict:
-            return "git-ignored"
-        if verdict is False:
-            break
-    if not is_folder and not (entry.is_file() and entry.suffix.lower() in READERS):
-        return "not a format that is read"
-    return None
+        verdict = spec.check_file(entry.relative_to(base).as_posix() + "/" * entry.is_dir()).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -33,3 +33,8 @@ def find_headings(text: str) -> list[Heading]:
         # Several lines above a row of dashes are a paragraph above a rule, whatever the spec says.
         if (name := inline.content) and "\n" not in name and len(name) <= _LONGEST
     ]
+
+
+def headline(text: str) -> str | None:
+    """The first heading, if it is of the top level."""
+    return next((h.text for h in find_headings(text)[:1] if h.level == 1), None)

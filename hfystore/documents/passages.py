@@ -10,6 +10,7 @@ from hfystore.documents.headings import find_headings
 from hfystore.documents.sentences import sentence_spans
 
 Count = Callable[[str], int]  # how many tokens a text has
+_Path = tuple[str, ...]
 
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t\r]*\n")
 _SHORT_PARAGRAPH = 64  # tokens; a shorter one joins the next
@@ -21,27 +22,47 @@ _LONGEST_TOKEN = 16  # characters; bounds the text that is counted in one go
 class Passage:
     start: int
     end: int
-    headings: tuple[str, ...] = ()  # outermost first
+    headings: _Path = ()  # outermost first
+    page: int | None = None
 
 
-def cut_passages(text: str, count: Count, limit: int) -> list[Passage]:
+def cut_passages(text: str, count: Count, limit: int, marked: bool = True) -> list[Passage]:
     """Passages of about `limit` tokens at most, cut at sentence bounds where there are any.
 
-    They restart at headings and paragraphs, so an edit changes only the passages around it.
+    They restart at pages, headings and paragraphs, so an edit changes only the passages around
+    it. A form feed ends a page. Headings count only in text that is `marked` as in Markdown.
     """
     passages = []
-    for begin, stop, headings in _sections(text):
+    for begin, stop, headings, page in _paged_sections(text, marked):
         section = text[begin:stop].strip()
         is_short = len(section) <= limit * _USUAL_TOKEN and not _PARAGRAPH_BREAK.search(section)
         if is_short and count(section) <= limit:
-            passages.append(Passage(begin, stop, headings))
+            passages.append(Passage(begin, stop, headings, page))
             continue
         for paragraph in _paragraphs(text, begin, stop, count, limit):
-            passages += [Passage(start, end, headings) for start, end in _pack(paragraph, limit)]
+            passages += [Passage(*span, headings, page) for span in _pack(paragraph, limit)]
     return passages
 
 
-def _sections(text: str) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+def _paged_sections(text: str, marked: bool) -> Iterator[tuple[int, int, _Path, int | None]]:
+    """An empty page joins the next one, or at the end, the last that has text."""
+    start = begin = 0
+    last = len(text.rstrip())
+    for number, page in enumerate(text.split("\f"), 1):
+        end = begin + len(page) + 1
+        if page.strip() or not last:
+            sections = list(_sections(page)) if marked else [(0, len(page), ())]
+            stops = [begin + stop for _, stop, _ in sections[:-1]]
+            stops.append(len(text) if end > last else end)
+            for stop, (*_, headings) in zip(stops, sections, strict=True):
+                yield start, stop, headings, number if len(page) < len(text) else None
+                start = stop
+        if end > last:
+            return
+        begin = end
+
+
+def _sections(text: str) -> Iterator[tuple[int, int, _Path]]:
     """Each stretch under a heading. A heading with nothing under it joins the next one."""
     start = body = 0
     path: dict[int, str] = {}

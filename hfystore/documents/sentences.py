@@ -10,6 +10,7 @@ import sentencex
 _BLOCK_END = re.compile(
     r"\n(?:[ \t\r]*\n)+|\n(?=[ \t]{0,16}(?:[-*+•] |\d{1,3}[.)] |\|))|^#{1,6} .*\n+", re.MULTILINE
 )
+_LONGEST_BLOCK = 1 << 15  # characters given to sentencex at once, which keeps its time linear
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")  # sentencex 1.0.32 panics on some of these
 # sentencex never cuts between quotation marks or brackets, even if they mean inches.
 _QUOTE, _LONGEST_QUOTE = re.compile(r"""["'`“”„‘’«»‹›「」『』《》()]"""), 400
@@ -22,7 +23,13 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     [(0, 14), (14, 18), (18, 21)]
     """
     text = _WIDE_SPACE.sub(" ", text)
-    blocks = [0, *(match.end() for match in _BLOCK_END.finditer(text)), len(text)]
+    blocks = [0]
+    for end in (*(match.end() for match in _BLOCK_END.finditer(text)), len(text)):
+        while end - blocks[-1] > _LONGEST_BLOCK:
+            window = blocks[-1] + _LONGEST_BLOCK // 2, blocks[-1] + _LONGEST_BLOCK
+            cut = text.rfind(". ", *window) + 1 or text.rfind(" ", *window)
+            blocks.append(cut + 1 if cut > 0 else window[1])
+        blocks.append(end)
     starts = []
     for begin, end in pairwise(blocks):
         for start, stop in pairwise([*_starts(text[begin:end], begin), end]):

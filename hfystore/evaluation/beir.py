@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hfystore.documents.readers import Skip, read_file, read_text
+from hfystore.documents.readers import load, read
+from hfystore.documents.readers.source import Skip
 from hfystore.errors import ReadError
 from hfystore.records import Document
 
@@ -21,7 +22,7 @@ class Question:
 
 
 def read_corpus(folder: Path) -> Iterator[Document]:
-    for item in read_file(folder / "corpus.jsonl"):
+    for item in read(load(folder / "corpus.jsonl")):
         if isinstance(item, Document):
             yield item
         elif not isinstance(item, Skip):
@@ -33,11 +34,11 @@ def read_questions(folder: Path, split: str = "test") -> list[Question]:
     path = folder / "qrels" / f"{split}.tsv"
     judged: dict[str, dict[str, int]] = {}
     try:
-        for row in csv.reader(read_text(path).split("\n"), delimiter="\t"):
+        for row in csv.reader(load(path).lines(), delimiter="\t"):
             if any(row) and (judged or row[-1].strip().isdigit()):  # not blank, not the header
                 judged.setdefault(row[0], {})[row[-2]] = int(row[-1])
         path = folder / "queries.jsonl"
-        records = [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
+        records = [json.loads(line) for line in load(path).lines() if line.strip()]
         questions = [
             Question(id_, record["text"], judged[id_], _answers(record))
             for record in records

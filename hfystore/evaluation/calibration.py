@@ -87,7 +87,9 @@ def _ndcg_of_keys(bank: Bank, questions: Sequence[beir.Question]) -> float:
 
 
 def _loss(bank: Bank, questions: Sequence[beir.Question], inject: str) -> float:
-    answerer = Answerer(bank.retriever, bank.preset, AskOptions(inject=inject, abstain=False))
+    answerer = Answerer(
+        bank.edition.retriever, bank.preset, AskOptions(inject=inject, abstain=False)
+    )
     model = bank.encoder.model
     return fmean(
         model.loss(answerer.plan(q.text).prompt or (), model.vocabulary.ids(q.answers[0]))

@@ -20,7 +20,7 @@ def condition_prompts(bank: Bank, question: str, alpha: float = 1.8) -> dict[str
 
     def recollect(alpha: float) -> Recollection:
         settings = replace(bank.preset.steps, alpha=(alpha, alpha))
-        return bank.retriever.recollect(question, (), settings, None, hops=0)[0]
+        return bank.edition.retriever.recollect(question, (), settings, None, hops=0)[0]
 
     found = recollect(alpha)
     if not found.rows:

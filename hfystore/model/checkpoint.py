@@ -20,17 +20,18 @@ from hfystore.model.split import Lower, Upper, find_layers, keep_layers, refuse
 
 
 class Checkpoint:
-    """One revision of a model. Weights come from safetensors only, and no remote code runs."""
+    """One revision of a model. Weights come from safetensors only; its code runs if trusted."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(self, name: str, revision: str | None = None, trust: bool = False) -> None:
         local = Path(os.path.expanduser(name))  # noqa: PTH111  Path's raises for an unknown user
         self.name = str(local.resolve()) if local.is_dir() else name
         with self._loading():
             if revision is None and not local.is_dir():
                 revision = Path(hf_hub_download(name, "config.json")).parent.name
             self.revision = revision
-            self._source = {"revision": revision, "trust_remote_code": False}
+            self._source = {"revision": revision, "trust_remote_code": trust is True}
             self.config = AutoConfig.from_pretrained(self.name, **self._source)
+            self.config._attn_implementation = None  # it can name a kernel to fetch from the hub
             self._check_architecture()
             self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self._source)
         text = self.config.get_text_config(decoder=True)
@@ -83,10 +84,9 @@ class Checkpoint:
 
     def _check_architecture(self) -> None:
         config = self.config
-        if (
-            config.is_encoder_decoder
-            or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        ):
+        is_known = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        is_custom = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+        if config.is_encoder_decoder or not (is_known or is_custom):
             raise refuse(config, "it is not a decoder-only language model")
         if not getattr(config, "is_decoder", True) and config.model_type != "gpt_neox":
             raise refuse(config, "it is an encoder, not a decoder")

@@ -36,7 +36,7 @@ class LanguageModel:
         dtype: torch.dtype | None = None,
     ) -> None:
         self.device = choose_device(device)
-        self.window = checkpoint.window
+        self.window, self.depth = checkpoint.window, checkpoint.depth
         self.lower, weights = checkpoint.lower(
             layer, self.device, dtype or choose_dtype(self.device)
         )

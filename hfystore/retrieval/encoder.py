@@ -11,6 +11,7 @@ from torch import Tensor
 
 from hfystore.documents.checks import fingerprint
 from hfystore.documents.passages import Passage, cut_passages
+from hfystore.documents.readers import has_headings
 from hfystore.documents.sentences import trim
 from hfystore.errors import InputError
 from hfystore.model.language_model import LanguageModel
@@ -53,7 +54,8 @@ class Encoder:
         if self.is_bare:
             passages = [Passage(0, len(text))]
         else:
-            passages = cut_passages(text, lambda piece: len(encode(piece)), self._limit)
+            marked = has_headings(document.source)
+            passages = cut_passages(text, lambda piece: len(encode(piece)), self._limit, marked)
         shared: Row = {
             "id": document.id,
             "hash": fingerprint(document),
@@ -69,7 +71,8 @@ class Encoder:
             content = make_uid(document.id, cells["tokens"].data, cells["terms"].data)
             seen[content] += 1  # a document may repeat a passage
             place: Row = {"part": part, "start": passage.start, "uid": content ^ seen[content]}
-            rows.append(shared | cells | place | {"heading": (None, *passage.headings)[-1]})
+            place |= {"heading": (None, *passage.headings)[-1], "page": passage.page}
+            rows.append(shared | cells | place)
         if self.is_bare and not 0 < rows[0]["length"] <= self.model.longest_text:
             raise InputError(
                 f"{document.id!r} has {rows[0]['length']:,} tokens; the paper preset keeps each "

@@ -13,9 +13,13 @@ from hfystore.retrieval import projection as projections
 from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.projection import Projection
 from hfystore.settings import PAPER, Preset
-from hfystore.store import folder as folders
+from hfystore.store import manifest as manifests
 from hfystore.store.codecs import Codec, Float32, Int4, Int4Groups
 from hfystore.store.token_store import TokenStore
+
+
+def usual_layer(depth: int, preset: Preset) -> int:
+    return min(preset.layer, max(1, depth // 2))
 
 
 def new_encoder(
@@ -25,8 +29,7 @@ def new_encoder(
     device: str | None,
     keys_only: bool = False,
 ) -> Encoder:
-    if layer is None:
-        layer = min(preset.layer, max(1, checkpoint.depth // 2))
+    layer = usual_layer(checkpoint.depth, preset) if layer is None else layer
     if preset is PAPER:
         if keys_only:
             raise InputError("under the paper preset the keys are the states: leave out keys_only")
@@ -47,25 +50,28 @@ def create_bank(folder: Path, encoder: Encoder, preset: Preset, exist_ok: bool) 
         "columns": {column: codec.describe() for column, codec in encoder.codecs.items()},
     }
     files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}
-    return folders.create(folder, manifest, files, exist_ok)
+    return manifests.create(folder, manifest, files, exist_ok)
 
 
-def load_encoder(store: TokenStore, identity: Identity, name: str | None) -> Encoder:
+def load_encoder(store: TokenStore, identity: Identity, name: str | None, trust: bool) -> Encoder:
     """The bank's model, from `name` if given. One that would give other states is refused."""
     elsewhere = name not in (None, identity.name)
-    checkpoint = (
-        Checkpoint(name) if name and elsewhere else Checkpoint(identity.name, identity.revision)
-    )
+    checkpoint = Checkpoint(name or identity.name, None if elsewhere else identity.revision, trust)
     if checkpoint.depth <= identity.layer:
         raise identity.mismatch(store.path, f"{checkpoint.name} with {checkpoint.depth} layers")
     model = LanguageModel(checkpoint, identity.layer, prefix=identity.prefix, device=store.device)
     if not identity.accepts(model.identity):
         raise identity.mismatch(store.path, str(model.identity))
     codecs = {column: store.codec(column) for column in store.manifest["columns"]}
+    return Encoder(model, load_projection(store), codecs)
+
+
+def load_projection(store: TokenStore) -> Projection | None:
     if store.manifest["bank"]["preset"] == PAPER.name:
-        return Encoder(model, None, codecs)
-    file = store.path / projections.FILE
+        return None
+    file = store.data / projections.FILE
     try:
-        return Encoder(model, Projection.from_bytes(file.read_bytes(), model.device), codecs)
-    except (OSError, SafetensorError) as error:
+        return Projection.from_bytes(file.read_bytes(), store.device)
+    except (OSError, SafetensorError, TypeError) as error:
+        store.table.check_usable()
         raise StoreError(f"cannot read {file}: {first_line(error)}") from error

@@ -51,10 +51,19 @@ def list_ids(snapshot: Snapshot, where: Where | None, page: slice = slice(None))
     return ids.take(pc.sort_indices(ids)[page]).to_pylist()
 
 
-def every_document(table: Table) -> Iterator[Document]:
-    ids = table.read(lambda snapshot: list_ids(snapshot, None))
+def every_document(table: Table, where: Where | None = None) -> Iterator[Document]:
+    return documents_in_turn(table, table.read(lambda snapshot: list_ids(snapshot, where)))
+
+
+def documents_in_turn(table: Table, ids: list[str]) -> Iterator[Document]:
     for at in range(0, len(ids), 256):
         yield from table.read(partial(get_documents, ids=ids[at : at + 256]))
+
+
+def heads(table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Some small cells of each document."""
+    cells = table.read(lambda seen: [seen.values(name, seen.heads) for name in columns])
+    return zip(*cells, strict=True)
 
 
 def delete_documents(table: Table, ids: Iterable[str] | None, where: Where | None) -> int:

@@ -1,121 +1,94 @@
 """Metadata filters in the Mongo convention."""
 
-import operator
+import json
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
-from hfystore.errors import InputError
+import numpy as np
+
+from hfystore.errors import InputError, first_line
+from hfystore.store.metadata import ORDERS, Field, Records, typed
+from hfystore.values import check_nesting, check_text
 
 Where = Mapping[str, Any]
-Test = Callable[[Any], bool]
+Test = Callable[[Records], np.ndarray]
+_Condition = Callable[[Field], np.ndarray]
 
-DEEPEST = 32
-_MISSING = object()
-_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+DEEPEST = 100  # objects and lists, one inside the other
 
 
-def compile_filter(where: object, depth: int = 0) -> Test:
-    """A test of one document's metadata.
+def spell_filter(where: object) -> str:
+    """A filter as JSON, which can key a cache."""
+    check_nesting("a filter", where, DEEPEST)
+    compile_filter(where)
+    try:
+        return check_text("a filter", json.dumps(where, ensure_ascii=False, default=_plain))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a filter must be JSON: {first_line(error)}") from error
 
-    >>> compile_filter({"year": {"$gte": 2020}, "tags": "a"})({"year": 2024, "tags": ["a", "b"]})
-    True
-    """
+
+def compile_filter(where: object) -> Test:
     if not isinstance(where, Mapping):
         raise InputError(f"a filter must be an object, not {where!r}")
-    _check_depth(depth)
-    tests = [_clause(key, value, depth + 1) for key, value in where.items()]
-    return lambda metadata: all(test(metadata) for test in tests)
+    tests = [_clause(key, value) for key, value in where.items()] or [_everything]
+    return _joined(np.logical_and, tests)
 
 
-def _clause(key: object, value: Any, depth: int) -> Test:
+def _clause(key: object, value: Any) -> Test:
     if not isinstance(key, str):
         raise InputError(f"a filter's keys must be strings, not {key!r}")
     if key in ("$and", "$or"):
         if not isinstance(value, list | tuple) or not value or not all(value):
             raise InputError(f"{key} needs a list of one or more filters, none of them empty")
-        tests, join = [compile_filter(part, depth) for part in value], all if key == "$and" else any
-        return lambda metadata: join(test(metadata) for test in tests)
+        join = np.logical_and if key == "$and" else np.logical_or
+        return _joined(join, list(map(compile_filter, value)))
     if key == "$not":
-        return _negated(compile_filter(value, depth))
+        return _negated(compile_filter(value))
     if key.startswith("$"):
         raise InputError(f"unknown filter operator {key!r}")
-    condition = _condition(value, depth)
-    return lambda metadata: condition(_look_up(metadata, key))
+    condition = _condition(value)
+    return lambda records: condition(records.field(key))
 
 
-def _condition(value: Any, depth: int) -> Test:
-    _check_depth(depth)
+def _condition(value: Any) -> _Condition:
     if not isinstance(value, Mapping) or not any(str(key).startswith("$") for key in value):
-        return _operator("$eq", value, depth)
-    tests = [_operator(name, operand, depth + 1) for name, operand in value.items()]
-    return lambda found: all(test(found) for test in tests)
+        return _operator("$eq", value)
+    return _joined(np.logical_and, [_operator(*pair) for pair in value.items()])
 
 
-def _operator(name: str, operand: Any, depth: int) -> Test:
+def _operator(name: str, operand: Any) -> _Condition:
     if name in ("$eq", "$ne"):
-        return _operator("$in" if name == "$eq" else "$nin", [operand], depth)
+        return _operator("$in" if name == "$eq" else "$nin", [operand])
     if name in ("$in", "$nin"):
         if not isinstance(operand, list | tuple | set):
             raise InputError(f"{name} needs a list, not {operand!r}")
-        wanted = {_typed(item, depth) for item in operand}
-
-        def among(found: Any) -> bool:
-            return any(_typed(item) in wanted for item in _itself_and_items(found))
-
-        return among if name == "$in" else _negated(among)
-    if name in _ORDERS:
-        kind, order = _typed(operand, depth)[0], _ORDERS[name]
-        if kind not in ("number", "string"):
+        wanted = set(map(typed, operand))
+        return lambda field: field.among(wanted) == (name == "$in")
+    if name in ORDERS:
+        if typed(operand)[0] not in ("number", "string"):
             raise InputError(f"{name} needs a number or a string, not {operand!r}")
-        return lambda found: any(
-            _typed(item)[0] == kind and order(item, operand) for item in _itself_and_items(found)
-        )
+        return lambda field: field.compared(name, operand)
     if name == "$exists":
         if operand not in (True, False):
             raise InputError(f"$exists needs true or false, not {operand!r}")
-        return lambda found: (found is not _MISSING) == operand
+        return lambda field: field.present == operand
     if name == "$not":
-        return _negated(_condition(operand, depth))
+        return _negated(_condition(operand))
     raise InputError(f"unknown filter operator {name!r}")
 
 
-def _negated(test: Test) -> Test:
-    return lambda found: not test(found)
+def _joined(join: np.ufunc, tests: list[Any]) -> Callable[[Any], np.ndarray]:
+    return lambda given: reduce(join, (test(given) for test in tests))
 
 
-def _look_up(metadata: Any, key: str) -> Any:
-    """A key as it is spelled; failing that, a dotted path into nested objects."""
-    if not isinstance(metadata, dict):
-        return _MISSING
-    if key in metadata:
-        return metadata[key]
-    head, dot, rest = key.partition(".")
-    return _look_up(metadata.get(head), rest) if dot else _MISSING
+def _negated(test: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
+    return lambda given: ~test(given)
 
 
-def _itself_and_items(found: Any) -> list[Any]:
-    return [found, *found] if isinstance(found, list) else [found]
+def _everything(records: Records) -> np.ndarray:
+    return np.ones(len(records), bool)
 
 
-def _typed(value: Any, depth: int | None = None) -> tuple[str, Any]:
-    """A hashable form in which 1 equals 1.0 but not true, and a missing field equals null."""
-    if depth is not None:
-        _check_depth(depth := depth + 1)
-    if value is None or value is _MISSING:
-        return "null", None
-    if isinstance(value, bool):
-        return "boolean", value
-    if isinstance(value, int | float):
-        return "number", value
-    if isinstance(value, str):
-        return "string", value
-    if isinstance(value, list | tuple):
-        return "list", tuple(_typed(item, depth) for item in value)
-    if isinstance(value, Mapping):
-        return "object", frozenset((key, _typed(item, depth)) for key, item in value.items())
-    raise InputError(f"a filter holds JSON values only, not {type(value).__name__}")
-
-
-def _check_depth(depth: int) -> None:
-    if depth > DEEPEST:
-        raise InputError(f"a filter may nest {DEEPEST} levels at most")
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else list(value)

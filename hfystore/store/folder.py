@@ -1,26 +1,24 @@
-"""A store's folder: its manifest, its format version and its write lock."""
+"""A store's folder: its write lock, and changes to it that happen whole or not at all."""
 
-import json
 import os
-import pkgutil
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
+from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from filelock import FileLock
 
 from hfystore.errors import HfyError, StoreError, first_line
 from hfystore.settings import MANIFEST
 
-Manifest = dict[str, Any]
 _LOCK = "hfystore.lock"
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
+    check_process()
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "://" in os.fspath(path):
         raise StoreError(f"a bank needs the path of a local folder, not {path!r}")
     try:
@@ -29,6 +27,17 @@ def locate(path: str | os.PathLike[str]) -> Path:
     except (OSError, RuntimeError, ValueError) as error:
         raise StoreError(f"{os.fspath(path)!r} cannot be a bank: {first_line(error)}") from error
     return folder
+
+
+def check_process() -> None:
+    """Once a bank has been opened, Lance and torch have threads that a forked child lacks."""
+    if _first_process() != os.getpid():
+        raise StoreError("a bank was opened before this process forked: start workers with 'spawn'")
+
+
+@cache
+def _first_process() -> int:
+    return os.getpid()
 
 
 def exists(folder: Path) -> bool:
@@ -54,44 +63,13 @@ def check_vacant(folder: Path) -> None:
         raise StoreError(f"{folder} holds other files; a bank needs a folder of its own")
 
 
-def create(folder: Path, manifest: Manifest, files: Mapping[str, bytes], exist_ok: bool) -> bool:
-    """Make a store by running every migration; False if it was there. Its manifest comes last."""
-    if exist_ok and exists(folder):
-        return False
-    check_vacant(folder)
-    with writing(folder, make=True):
-        if exist_ok and exists(folder):  # another process was quicker
-            return False
-        check_vacant(folder)
-        if any(folder.glob("*.lance/data/*")):
-            raise StoreError(f"{folder} holds a bank that has lost its {MANIFEST}")
-        for name, content in files.items():
-            with replacing(folder / name) as file:
-                file.write(content)
-        _migrate(folder, manifest | {"format": 0})
-    return True
-
-
-def read_manifest(folder: Path) -> Manifest:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        version = int(manifest["format"])
-    except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"there is no bank at {folder}") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise StoreError(f"cannot read {folder / MANIFEST}: {first_line(error)}") from error
-    if version != (known := len(_steps())):
-        raise StoreError(f"{folder} has format {version}; this hfystore reads format {known}")
-    return manifest
-
-
 @contextmanager
 def writing(folder: Path, make: bool = False) -> Iterator[None]:
     """Hold the store's write lock, and report a failure of the disk as ours."""
     try:
         if make:
             folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / _LOCK, is_singleton=True):
+        with FileLock(folder / _LOCK, is_singleton=True).acquire(poll_interval=0.005):
             yield
     except HfyError:
         raise
@@ -123,18 +101,31 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        flush(path.parent, ())
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _steps() -> list[str]:
-    package = import_module("hfystore.migrations")
-    return sorted(f"{package.__name__}.{m.name}" for m in pkgutil.iter_modules(package.__path__))
+def files_in(folder: Path) -> set[str]:
+    return {f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names}
 
 
-def _migrate(folder: Path, manifest: Manifest) -> None:
-    for step in _steps()[manifest["format"] :]:
-        manifest = import_module(step).apply(folder, manifest)
-        manifest["format"] += 1
-    with replacing(folder / MANIFEST) as file:
-        file.write(json.dumps(manifest, indent=2).encode())
+def flush(folder: Path, files: Collection[str] | None = None) -> None:
+    """Wait until some files below a folder, or all, and their names, are on the disk."""
+    if os.name == "posix":
+        files = files_in(folder) if files is None else files
+        for path in {*files, *map(os.path.dirname, files), str(folder)}:
+            with suppress(FileNotFoundError):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+
+def remove(*paths: Path) -> None:
+    for path in paths:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import lance
 import numpy as np
@@ -10,17 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfystore.store.arrow import Row, to_rows
-from hfystore.store.filters import Where, compile_filter
+from hfystore.store.filters import Where, compile_filter, spell_filter
+from hfystore.store.metadata import Records
 
 _BATCH_TOKENS = 1 << 16
 
 
 class Snapshot:
-    def __init__(self, dataset: lance.LanceDataset) -> None:
+    def __init__(self, dataset: lance.LanceDataset, previous: "Snapshot | None" = None) -> None:
         self.dataset = dataset
         self.version: int = dataset.version
         self._columns: dict[str, pa.Array] = {}
-        self._matching = lru_cache(16)(self._evaluate)
+        self._matching: dict[str, np.ndarray] = {}
+        self._records: Records = previous._records if previous is not None else Records()
 
     def column(self, name: str) -> pa.Array:
         """A whole column of small values, kept in memory."""
@@ -76,18 +78,18 @@ class Snapshot:
         """[rows] of bool: whose metadata passes the filter. None when there is no filter."""
         if where is None or where == {}:
             return None
-        compile_filter(where)
-        return self._matching(json.dumps(where, default=list))
-
-    def _evaluate(self, where: str) -> np.ndarray:
-        test = compile_filter(json.loads(where))
-        distinct, of_row = self._metadata
-        return np.fromiter(map(test, distinct), bool, len(distinct))[of_row]
+        if (found := self._matching.get(spelled := spell_filter(where))) is None:
+            records, of_row = self._numbered
+            found = records.passing(compile_filter(json.loads(spelled)))[of_row]
+            self._matching = dict([*self._matching.items(), (spelled, found)][-16:])
+        return found
 
     @cached_property
-    def _metadata(self) -> tuple[list[dict], np.ndarray]:
-        encoded = self.column("metadata").dictionary_encode()
-        return list(map(json.loads, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
+    def _numbered(self) -> tuple[Records, np.ndarray]:
+        """The index of metadata, and each row's record in it."""
+        if len(records := self._records) > 2 * len(self) + 1024:  # mostly of rows that are gone
+            records = self._records = Records()
+        return records, records.number(self.column("metadata"))
 
     def take(self, rows: np.ndarray, columns: Sequence[str]) -> list[Row]:
         """Some cells of some rows, in the order given."""

@@ -2,43 +2,49 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import lance
+import pyarrow as pa
 
-from hfystore.errors import HfyError, StoreError, first_line
+from hfystore.errors import HfyError, Reencoded, StoreError, first_line
+from hfystore.settings import MANIFEST
 from hfystore.store import folder as folders
-from hfystore.store.arrow import Row, to_table
+from hfystore.store import manifest as manifests
+from hfystore.store.arrow import Row
 from hfystore.store.snapshot import Snapshot
+from hfystore.store.upkeep import GRACE, MERGE_EVERY, Upkeep
 
 if TYPE_CHECKING:
     import lancedb
 
 T = TypeVar("T")
 
-_UPKEEP_EVERY = 16  # versions; as many older ones stay for the readers that are still on them
-_SMALL_FRAGMENT = 4 << 20  # bytes
-_FRAGMENT_ROWS = 1 << 14
-_COMPACTION_BATCH = 64  # rows; Lance's default holds gigabytes of ragged rows at once
 _READ_ATTEMPTS = 8
 
 
 class Table:
     """Writes go through LanceDB, one commit each. Reads use an unchanging snapshot."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.folder = folder
-        self._name = name
-        self._process = os.getpid()
+    def __init__(self, folder: Path, manifest: manifests.Manifest) -> None:
+        self.folder, self._manifest = folder, manifest
+        self._path = folder / manifest["data"] / f"{manifest['table']}.lance"
+        self._upkeep = Upkeep(self._path)
         self._refreshing = threading.Lock()
         self._closed = False
+        self._manifest_file, self._stamp = str(folder / MANIFEST), (0, 0)
+        self._pruned = float("-inf")
         try:
-            self._snapshot = Snapshot(lance.dataset(folder / f"{name}.lance"))
+            self._snapshot = Snapshot(lance.dataset(self._path))
+            self.schema: pa.Schema = self._snapshot.dataset.schema
         except (OSError, ValueError) as error:
+            self.check_usable()
             raise StoreError(f"cannot read the table in {folder}: {first_line(error)}") from error
 
     def close(self) -> None:
@@ -47,16 +53,24 @@ class Table:
     def check_usable(self) -> None:
         if self._closed:
             raise StoreError(f"{self.folder} was closed: open it again")
-        if os.getpid() != self._process:
-            raise StoreError("an open bank cannot cross a fork: start workers with 'spawn'")
+        folders.check_process()
+        try:
+            about = os.stat(self._manifest_file)  # noqa: PTH116  each search comes here
+        except OSError as error:
+            raise StoreError(f"cannot read {self._manifest_file}: {error.strerror}") from error
+        if (stamp := (about.st_ino, about.st_mtime_ns)) != self._stamp:
+            now = manifests.read(self.folder)
+            if any(now.get(name, ".") != self._manifest[name] for name in ("data", "table")):
+                raise Reencoded(f"{self.folder} was re-encoded during this call: make it again")
+            self._stamp = stamp
 
     def latest(self) -> Snapshot:
         """The newest version, whoever wrote it."""
         self.check_usable()
         with self._refreshing:
-            dataset = self._snapshot.dataset
-            if (version := dataset.latest_version) != self._snapshot.version:
-                self._snapshot = Snapshot(dataset.checkout_version(version))
+            known = self._snapshot
+            if (version := known.dataset.latest_version) != known.version:
+                self._snapshot = Snapshot(known.dataset.checkout_version(version), known)
             return self._snapshot
 
     def read(self, reader: Callable[[Snapshot], T]) -> T:
@@ -80,74 +94,54 @@ class Table:
         with folders.writing(self.folder):
             yield self.latest()
 
-    def replace(self, rows: Sequence[Row]) -> None:
-        """Put these rows in place of all rows of their documents."""
-        ids, cells = {row["id"] for row in rows}, to_table(rows, self._snapshot.dataset.schema)
-        with self._committing() as table:
-            if not len(self.latest().rows_of_ids(list(ids))):  # several times faster than a merge
-                table.add(cells)
-                return
-            (
-                table.merge_insert(["id", "part"])
-                .when_matched_update_all()
-                .when_not_matched_insert_all()
-                .when_not_matched_by_source_delete(_among(ids))
-                .execute(cells)
+    def replace(self, ids: Collection[str], rows: pa.Table | pa.RecordBatchReader) -> None:
+        """Put the rows of these documents in place of all that they had."""
+        with self.locked() as snapshot:
+            if not len(snapshot.rows_of_ids(list(ids))):  # several times faster than a merge
+                return self._commit(lambda table: table.add(rows))
+            return self._commit(
+                lambda table: (
+                    table.merge_insert(["id", "part"])
+                    .when_matched_update_all()
+                    .when_not_matched_insert_all()
+                    .when_not_matched_by_source_delete(_among(ids))
+                    .execute(rows)
+                )
             )
 
     def delete(self, ids: Sequence[str]) -> None:
-        with self._committing() as table:
-            table.delete(_among(set(ids)))
+        self._commit(lambda table: table.delete(_among(set(ids))))
 
     def set_cells(self, id_: str, cells: Row) -> None:
         """Change small cells in every row of one document."""
-        with self._committing() as table:
-            table.update(_among({id_}), cells)
+        self._commit(lambda table: table.update(_among({id_}), cells))
 
     def compact(self) -> None:
         """Merge fragments, and remove deleted rows and old versions from the disk."""
         with self.locked():
-            self._compact([], keep_versions=1)
+            self._upkeep.compact_all()
 
     @cached_property
     def _writable(self) -> "lancedb.table.Table":
         import lancedb  # slow to import, and readers never need it
 
-        return lancedb.connect(self.folder).open_table(self._name)
+        return lancedb.connect(self._path.parent).open_table(self._path.stem)
 
-    @contextmanager
-    def _committing(self) -> Iterator["lancedb.table.Table"]:
+    def _commit(self, write: Callable[["lancedb.table.Table"], object]) -> None:
         with self.locked() as before:
+            if time.monotonic() > self._pruned + GRACE.total_seconds():
+                self._upkeep.prune_expired()
+                self._pruned = time.monotonic()
             self._writable.checkout_latest()
-            yield self._writable
-            if before.version % _UPKEEP_EVERY == 0:
-                settled = [f.fragment_id for f in self._fresh().get_fragments() if _is_settled(f)]
-                self._compact(settled, keep_versions=_UPKEEP_EVERY)
-
-    def _fresh(self) -> lance.LanceDataset:
-        """A handle of our own: compaction moves the one that it runs on to a new version."""
-        return lance.dataset(self._snapshot.dataset.uri)
-
-    def _compact(self, untouched: list[int], keep_versions: int) -> None:
-        dataset = self._fresh()
-        dataset.optimize.compact_files(
-            target_rows_per_fragment=_FRAGMENT_ROWS,
-            materialize_deletions_threshold=0.0,
-            excluded_fragment_ids=untouched,
-            batch_size=_COMPACTION_BATCH,
-            num_threads=1,
-        )
-        # The lock rules out a write in progress, so files that no version names are garbage.
-        dataset.cleanup_old_versions(retain_versions=keep_versions, delete_unverified=True)
+            # LanceDB's write would go on after Ctrl-C. This waits for it, and so keeps the lock.
+            with self._upkeep.durably(), ThreadPoolExecutor(1) as pool:
+                pool.submit(write, self._writable).result()
+            if before.version % MERGE_EVERY == 0:
+                with suppress(OSError):  # the write stands, even if there is no room to tidy
+                    self._upkeep.compact_small()
 
 
-def _is_settled(fragment: lance.LanceFragment) -> bool:
-    """Large and mostly alive: rewriting it would cost more than it saves."""
-    size = sum(file.file_size_bytes or 0 for file in fragment.data_files())
-    return size >= _SMALL_FRAGMENT and fragment.num_deletions * 3 < fragment.physical_rows
-
-
-def _among(ids: set[str]) -> str:
+def _among(ids: Collection[str]) -> str:
     """A predicate on ids. In hexadecimal, no character of an id can be read as SQL."""
     listed = ", ".join(f"X'{id_.encode().hex()}'" for id_ in ids)
     return f"CAST(id AS BINARY) IN ({listed})"

@@ -6,16 +6,18 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from hfystore.errors import InputError, StoreError, check_count
-from hfystore.records import Match
+from hfystore.errors import InputError, StoreError, check_count, first_line
+from hfystore.records import CheckReport, Match
 from hfystore.settings import LARGEST_K
 from hfystore.store import catalog
 from hfystore.store import folder as folders
-from hfystore.store.arrow import Row
+from hfystore.store import manifest as manifests
+from hfystore.store.arrow import Row, to_table
 from hfystore.store.filters import Where
 from hfystore.store.table import Table
 from hfystore.values import check_ids, check_metadata
@@ -44,9 +46,10 @@ class TokenStore:
 
     def __init__(self, folder: Path, device: str | None = None) -> None:
         self.path = folder
-        self.manifest = folders.read_manifest(folder)
+        self.manifest = manifests.current(folder)
+        self.data: Path = folder / self.manifest["data"]
         self.dim: int = self.manifest["columns"]["keys"]["dim"]
-        self.table = Table(folder, self.manifest["table"])
+        self.table = Table(folder, self.manifest)
         self._device = device
         self._views: Views | None = None
         self._starting = threading.Lock()
@@ -69,7 +72,7 @@ class TokenStore:
             raise InputError(f"codec must be one of {', '.join(_KEY_CODECS)}, not {codec!r}")
         keys = CODECS[codec](check_count("dim", dim, 1, 65536))
         choose_device(device)
-        folders.create(folders.locate(path), {"columns": {"keys": keys.describe()}}, {}, exist_ok)
+        manifests.create(folders.locate(path), {"columns": {"keys": keys.describe()}}, {}, exist_ok)
         store = cls.open(path, device=device)
         if store.dim != dim:
             raise StoreError(f"{store.path} holds vectors of {store.dim} dimensions, not {dim}")
@@ -106,7 +109,7 @@ class TokenStore:
             row = {"id": id_, "part": 0, "uid": catalog.make_uid(id_, keys.data), "keys": keys}
             rows[id_] = row | {"length": len(keys), "lead": 0, "metadata": text}
         if rows:
-            self.table.replace(list(rows.values()))
+            self.table.replace(rows, to_table(list(rows.values()), self.table.schema))
             self.update_index()
         return ids
 
@@ -180,6 +183,17 @@ class TokenStore:
             self.table.compact()
             self._searchable.optimize(self.table.latest())
 
+    def check(self) -> CheckReport:
+        """Read the whole table and the index. A faulty index is built again."""
+        from hfystore.store.checking import table_faults
+
+        try:
+            faults = self.table.read(lambda snapshot: list(table_faults(snapshot, self._codecs)))
+        except (StoreError, OSError, ValueError) as error:
+            self.table.check_usable()
+            return CheckReport(faults=[first_line(error)])
+        return CheckReport(faults, [] if faults else self.table.read(self._searchable.repair))
+
     def close(self) -> None:
         self._views = None
         self.table.close()
@@ -216,7 +230,12 @@ class TokenStore:
     def _codecs(self) -> dict[str, Codec]:
         from hfystore.store.codecs import codec_of
 
-        return {name: codec_of(column) for name, column in self.manifest["columns"].items()}
+        with suppress(LookupError, TypeError, AttributeError):
+            codecs = {name: codec_of(column) for name, column in self.manifest["columns"].items()}
+            widths = (self.table.schema.field(name).type.value_type.byte_width for name in codecs)
+            if [codec.width for codec in codecs.values()] == list(widths):  # the kernels trust this
+                return codecs
+        raise StoreError(f"the manifest in {self.path} does not describe its table")
 
     @property
     def _searchable(self) -> Views:
@@ -224,5 +243,5 @@ class TokenStore:
             if self._views is None:
                 from hfystore.store.views import Views
 
-                self._views = Views(self.path, self.codec("keys"), self.device)
+                self._views = Views(self.data, self.codec("keys"), self.device)
             return self._views

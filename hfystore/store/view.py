@@ -29,6 +29,7 @@ class View:
         self.snapshot, self.index, self._hot = snapshot, index, hot
         self._rows, self.unindexed = index.rows(snapshot)
         self.has_dead = bool((self._rows < 0).any())
+        self._selected: tuple[np.ndarray, int, np.ndarray, np.ndarray] | None = None
         outside = int(snapshot.lengths[self.unindexed].sum())
         # The tokens outside the index, if they are enough to be worth adding.
         self.waiting = outside * (outside > _UNINDEXED_TOKENS and snapshot.tokens > SCAN_TOKENS)
@@ -40,27 +41,30 @@ class View:
         self, probe: Probe, count: int, allowed: np.ndarray | None, effort: float = 1.0
     ) -> np.ndarray:
         """Candidate rows: FAISS's best `count` of those allowed, and all that it does not cover."""
-        lengths, index = self.snapshot.lengths, self.index
-        tokens = self.snapshot.tokens if allowed is None else int(lengths @ allowed.astype(int))
+        index, (tokens, rows, fresh) = self.index, self._selection(allowed)
         if index.codebook is None or tokens <= SCAN_TOKENS:
             return self.everything(allowed)
-        rows, fresh = self._rows, self.unindexed
-        if allowed is not None:
-            rows, fresh = np.where(allowed[rows], rows, -1), fresh[allowed[fresh]]
         units, weights = probe.cues(KEPT_SETS * LANES)
         sketches = math.ceil(REACH.sketches * effort**0.75)
-        # Hits in rows that are dead or filtered out are wasted, so ask for that many more.
-        effort *= max(1.0, index.tokens / tokens)
+        # Hits in rows that are dead or filtered out are wasted, so ask for more.
+        effort *= max(1.0, index.tokens / tokens) ** 0.75
         while (probes := math.ceil(REACH.probes * effort)) <= index.codebook.lists // 4:
-            reach = Reach(
-                probes,
-                math.ceil(REACH.hits * effort**0.75 if effort < 1 else REACH.hits * effort),
-                sketches,
-            )
+            hits = math.ceil(REACH.hits * max(effort, effort**0.75))
+            reach = Reach(probes, hits, sketches)
             if len(found := index.search(units, weights, rows, count, reach)) == count:
                 return np.concatenate([found, fresh])
             effort *= 4
         return self.everything(allowed)
+
+    def _selection(self, allowed: np.ndarray | None) -> tuple[int, np.ndarray, np.ndarray]:
+        """Of what a filter allows: its tokens, the row of each slot or -1, and the rows without."""
+        if allowed is None:
+            return self.snapshot.tokens, self._rows, self.unindexed
+        if (last := self._selected) is None or last[0] is not allowed:
+            tokens = int((self.snapshot.lengths * allowed).sum(dtype=np.int64))
+            rows = (self._rows + 1) * np.append(allowed, False)[self._rows] - 1
+            last = self._selected = allowed, tokens, rows, self.unindexed[allowed[self.unindexed]]
+        return last[1:]
 
     def by_terms(
         self,

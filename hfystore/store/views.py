@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from hfystore.errors import first_line
 from hfystore.store.codecs import Codec
 from hfystore.store.hot import HotMemories
 from hfystore.store.indexing.builder import Builder
@@ -14,6 +15,7 @@ from hfystore.store.indexing.shelf import Shelf
 from hfystore.store.snapshot import Snapshot
 from hfystore.store.view import SCAN_TOKENS, View
 
+_DAMAGE = OSError, ValueError, LookupError, TypeError
 _PATIENCE = 1 << 21  # tokens; with more outside the index, waiting for it beats scanning them
 
 
@@ -21,7 +23,8 @@ class Views:
     """Gives a searchable view of any snapshot. One thread or process indexes at a time."""
 
     def __init__(self, folder: Path, codec: Codec, device: torch.device) -> None:
-        self._shelf, self._codec, self._device = Shelf(folder / "index"), codec, device
+        self._folder, self._codec, self._device = folder / "index", codec, device
+        self._shelf = Shelf(self._folder)
         self._hot = HotMemories(codec.width)
         self._loaded: tuple[Any, Index] = None, Index()  # a listing, and what it lists
         self._view: View | None = None
@@ -49,6 +52,21 @@ class Views:
             else:
                 self._save(builder.merged(builder.covering(view.index)))
 
+    def repair(self, snapshot: Snapshot) -> list[str]:
+        """Build the index again if its files are damaged or disagree with the table; says why."""
+        self._shelf, self._loaded, self._view = Shelf(self._folder), (None, Index()), None
+        with self._shelf.locked(wait=True):
+            try:
+                index = Index.load(self._shelf.listing(), self._shelf, self._codec.dim)
+                fault = self._builder(snapshot).disagreement(index)
+            except _DAMAGE as error:
+                is_new = isinstance(error, FileNotFoundError) and snapshot.tokens <= SCAN_TOKENS
+                fault = None if is_new else f"it could not be read ({first_line(error)})"
+            if fault:
+                is_small = snapshot.tokens <= SCAN_TOKENS
+                self._save(Index() if is_small else self._builder(snapshot).trained())
+        return [f"the index, as {fault}"] if fault else []
+
     def _builder(self, snapshot: Snapshot) -> Builder:
         return Builder(self._shelf, snapshot, self._codec, self._device)
 
@@ -60,7 +78,7 @@ class Views:
 
     def _saved(self) -> Index:
         """The newest index. If that is missing or damaged, the last one that we could read."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(*_DAMAGE):
             if (listing := self._shelf.listing()) != self._loaded[0]:
                 self._loaded = listing, Index.load(listing, self._shelf, self._codec.dim)
         return self._loaded[1]

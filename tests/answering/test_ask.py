@@ -12,7 +12,7 @@ QUESTION = "When does the ferry leave from Port Askel?"
 
 
 def plan(bank, question=QUESTION, **options):
-    return Answerer(bank.retriever, bank.preset, AskOptions(abstain=False, **options)).plan(
+    return Answerer(bank.edition.retriever, bank.preset, AskOptions(abstain=False, **options)).plan(
         question
     )
 

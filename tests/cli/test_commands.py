@@ -32,6 +32,21 @@ def test_ingest_creates_a_bank_and_shows_progress(cli, tmp_path, tiny_model):
     assert len(json.loads(cli("ingest", tmp_path / "kb", HANDBOOK, "--json").out)["updated"]) == 15
 
 
+def test_an_export_can_be_piped_into_another_bank(cli, handbook, tiny_model, tmp_path, monkeypatch):
+    exported = cli("export", handbook.path).out
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(exported.encode())))
+    cli("ingest", tmp_path / "copy", "-", "--model", tiny_model)
+    assert cli("export", tmp_path / "copy").out == exported
+
+
+def test_check_migrate_and_reencode_report_what_they_did(cli, handbook):
+    assert cli("check", handbook.path).out == "no faults\n"
+    assert cli("migrate", handbook.path).out == "format 2, unchanged\n"
+    assert json.loads(cli("reencode", handbook.path, "--layer", 1, "--json").out)["layer"] == 1
+    (handbook.store.data / "projection.safetensors").write_bytes(b"cut")
+    assert "reencode" in cli("check", handbook.path, status=1).out
+
+
 def test_metadata_values_keep_their_spelling():
     typed = ["a=3", "b=007", "c=1.10", "d=true", "e=x=y", "f=NaN", "g=2.5"]
     assert list(parse_metadata(typed).values()) == [3, "007", "1.10", True, "x=y", "NaN", 2.5]

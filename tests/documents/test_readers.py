@@ -3,14 +3,14 @@ import json
 import pytest
 
 from hfystore import HfyError
+from hfystore.documents import readers
 from hfystore.documents.folders import list_files
-from hfystore.documents.html import read_html
-from hfystore.documents.readers import read_file
+from hfystore.documents.readers.html import read_html
 
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_file(tmp_path / name))
+    return list(readers.read(readers.load(tmp_path / name)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -63,10 +63,80 @@ def test_json_lines_records(tmp_path):
     assert "line 6" in array.reason
 
 
-@pytest.mark.parametrize(("name", "cause"), [("a.txt", "binary"), ("a.exe", "not a format")])
-def test_an_unreadable_file_says_why(tmp_path, name, cause):
-    with pytest.raises(HfyError, match=cause):
-        read(tmp_path, name, bytes(range(256)) * 9)
+def test_an_unreadable_file_says_why(tmp_path):
+    assert "binary" in read(tmp_path, "a.txt", bytes(range(256)) * 9)[0].reason
+    with pytest.raises(HfyError, match="not a format"):
+        read(tmp_path, "a.exe", "text")
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.txt").open("wb") as file:
+        file.truncate(readers.LARGEST_FILE + 1)
+    with pytest.raises(HfyError, match="limit of 2 GiB"):
+        readers.load(tmp_path / "huge.txt")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('[{"id": 1, "text": "a"}, {"text": "b"}]', ["a", "b"]),
+        ('{"documents": [{"text": "a"}, {"text": "b"}]}', ["a", "b"]),
+        ('{"text": "a"}\n{"text": "b"}\n', ["a", "b"]),
+        ('{"boat": {"name": "Petrel"}, "seats": 4}', ["boat.name: Petrel\nseats: 4"]),
+        ("[]", []),
+    ],
+)
+def test_json_is_records_or_one_document(tmp_path, content, expected):
+    assert [document.text for document in read(tmp_path, "a.json", content)] == expected
+
+
+CLEAN = 'id,text,year,price\n007,"Café, black",2027,1.5\n8,Tea,2026,2\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        "Prices\nAs of,May\n\n" + CLEAN + ",,,\n\n",
+        "Prices,,,\n" + CLEAN.replace("\n", ",,\n"),
+        "ID;Text;year;price\n007;Café, black;2027;1,5\n8;Tea;2026;2",
+        "sep=|\nid|text|year|price\n007|Café, black|2027|1.5\n8|Tea|2026|2",
+        "id\ttext\tyear\tprice\n007\tCafé, black\t2027\t1.5\n8\tTea\t2026\t2",
+        'id, text , year, price\n007, "Café, black", 2027, 1.5\n8, Tea, 2026, 2',
+    ],
+)
+def test_a_table_is_the_same_however_it_was_saved(tmp_path, content):
+    assert [(d.id, d.text, d.metadata) for d in read(tmp_path, "a.csv", content)] == [
+        ("007", "Café, black", {"year": 2027, "price": 1.5}),
+        ("8", "Tea", {"year": 2026, "price": 2}),
+    ]
+
+
+def test_a_table_without_a_text_column_is_spelled_out(tmp_path):
+    (row,) = read(tmp_path, "a.tsv", 'Parts\nname\tsize\n"Big bolt\t8\n')
+    assert row.text == 'name: "Big bolt\nsize: 8'
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("id,text\n1,a\n2,b,c\n3,d", "line 3"), ('id,text\n1,"a\n2,b', "quotation")],
+)
+def test_an_ambiguous_table_is_named_with_its_cause(tmp_path, content, cause):
+    assert any(cause in getattr(item, "reason", "") for item in read(tmp_path, "a.csv", content))
+
+
+def test_the_rules_of_the_repository_above_a_folder_hold(tmp_path):
+    for name in (".git/HEAD", "docs/a.py", "docs/secret.md", "docs/.b.md", "build/c.md"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("text")
+    (tmp_path / ".gitignore").write_text("secret.*\nbuild/\n")
+
+    def names(folder, **options):
+        return [path.name for path in list_files(tmp_path / folder, **options).files]
+
+    assert (names("docs"), names("build")) == (["a.py"], ["c.md"])
+    assert names("docs", hidden=True, ignored=True) == [".b.md", "a.py", "secret.md"]
 
 
 def test_secrets_links_and_banks_in_a_folder_are_not_read(tmp_path):

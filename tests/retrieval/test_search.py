@@ -99,7 +99,7 @@ def large(tmp_path_factory, tiny_model):
     bank.add([Document(f"Bolt size {n}.", f"y{n}", metadata={"team": "y"}) for n in range(3)])
     bank.add([Document("".join(f"# Quartz {n}\nQuartz quartz.\n" for n in range(200)), "quartz")])
     bank.delete([f"x{n}" for n in range(50)])
-    assert (bank.path / "index.zip").exists()
+    assert (bank.path / "index" / "listing.json").exists()
     return bank
 
 

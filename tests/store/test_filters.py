@@ -1,7 +1,15 @@
+import json
+import operator
+
+import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hfystore import HfyError
-from hfystore.store.filters import compile_filter
+from hfystore.store.filters import compile_filter, spell_filter
+from hfystore.store.metadata import Records
 
 RECORDS = [
     {},
@@ -38,8 +46,30 @@ RECORDS = [
     ],
 )
 def test_filters_follow_mongo(where, expected):
-    test = compile_filter(where)
-    assert [n for n, record in enumerate(RECORDS) if test(record)] == expected
+    assert passing(Records(), RECORDS, where) == expected
+
+
+def passing(index, records, where):
+    numbers = index.number(pa.array(list(map(json.dumps, records)), pa.large_string()))
+    return np.flatnonzero(index.passing(compile_filter(where))[numbers]).tolist()
+
+
+VALUES = st.sampled_from([2**60, 2**60 + 1, 10**400, 0.5, 1, 1.0]) | st.text("aé记", max_size=2)
+ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$eq": operator.eq}
+
+
+@given(st.lists(st.lists(VALUES), min_size=1), st.sampled_from(list(ORDERS)), VALUES)
+def test_the_index_equals_a_plain_loop_as_versions_pass(versions, name, operand):
+    index = Records()
+    for values in versions:
+        expected = [
+            n
+            for n, value in enumerate(values)
+            if isinstance(value, str) == isinstance(operand, str) and ORDERS[name](value, operand)
+        ]
+        assert (
+            passing(index, [{"a": value} for value in values], {"a": {name: operand}}) == expected
+        )
 
 
 def nested(depth):
@@ -57,9 +87,9 @@ def nested(depth):
         {"$and": []},
         {"$or": [{}]},
         {"a": object()},
-        nested(100),
+        nested(101),
     ],
 )
 def test_a_bad_filter_is_refused(where):
     with pytest.raises(HfyError):
-        compile_filter(where)
+        spell_filter(where)

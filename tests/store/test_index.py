@@ -1,5 +1,6 @@
 """Stores that are large enough for FAISS to be in use."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 from vectors import make_matrices, plain_maxsim
 
-from hfystore import TokenStore
+from hfystore import CheckReport, TokenStore
 from hfystore.store.matching import Probe
 
 MATRICES = make_matrices(2000)
@@ -109,6 +110,29 @@ def test_a_damaged_index_is_rebuilt(store, damage, which):
     assert top(store, MATRICES[3]) == ["3"]
     assert len(index_files(store)[which].read_bytes()) == len(data)
     assert all(b"\xff" * 9 not in file.read_bytes() for file in index_files(store))
+
+
+def test_check_repairs_an_index_that_was_damaged_while_in_use(store):
+    assert store.check() == CheckReport()
+    index_files(store)[-1].unlink()
+    assert "could not be read" in store.check().repaired[0]
+    assert store.check() == CheckReport()
+
+
+def test_check_finds_counts_that_are_not_the_tables(store):
+    listing = json.loads((file := store.path / "index" / "listing.json").read_text())
+    file.write_text(json.dumps(listing | {"segments": listing["segments"] * 2}))
+    assert "twice" in store.check().repaired[0]
+    assert top(store, MATRICES[3]) == ["3"]
+
+
+def test_check_names_a_row_whose_bytes_changed(store):
+    keys = store.table.latest().take(np.array([5]), ["keys"])[0]["keys"]
+    (file,) = store.path.glob("*.lance/data/*")
+    file.write_bytes(file.read_bytes().replace(keys[3].tobytes(), keys[4].tobytes()))
+    assert TokenStore.open(store.path).check().faults == [
+        "'5', passage 0: its content does not match its hash"
+    ]
 
 
 def test_a_saved_index_is_used_and_not_built_again(store):

@@ -49,6 +49,26 @@ class Builder:
             index, segments=(Segment.merged(index.segments, index.codebook, self.shelf),)
         )
 
+    def disagreement(self, index: Index) -> str | None:
+        """How the index's statistics differ from those of the rows that it covers, if they do."""
+        rows = index.rows(self.snapshot)[0]
+        alive = rows[rows >= 0]
+        if len(np.unique(alive)) < len(alive):
+            return "it held a passage twice"
+        tokens, terms = np.zeros((2, len(rows)), np.int64)
+        for segment in index.segments:
+            tokens += segment.tokens_by_slot(len(rows))
+        for part in index.postings:
+            terms += np.bincount(part.slots, minlength=len(rows))
+        if not np.array_equal(tokens[rows >= 0], self.snapshot.lengths[alive]):
+            return "its token counts were not the table's"
+        stored = [
+            np.diff(flatten(c["terms"])[1]) for _, c in self.snapshot.batches(alive, ["terms"])
+        ]
+        if not np.array_equal(terms[rows >= 0], np.concatenate([np.empty(0), *stored])):
+            return "its term counts were not the table's"
+        return None
+
     def _sample(self, count: int) -> torch.Tensor:
         snapshot, random = self.snapshot, np.random.default_rng(0)
         # A few tokens from each of many passages vary more than all tokens of a few.

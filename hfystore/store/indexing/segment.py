@@ -10,7 +10,7 @@ from hfystore.store.indexing.codebook import Codebook, Nearest, one_thread, padd
 from hfystore.store.indexing.shelf import ArrayFile, Shelf
 from hfystore.store.kernels.blocks import BLOCK, pack_lists, unpack_lists
 
-_MERGED_AT_ONCE = 1 << 18  # entries
+_READ_AT_ONCE = 1 << 18  # entries
 
 
 class Segment:
@@ -61,8 +61,7 @@ class Segment:
 
         def lists() -> Iterator[np.ndarray]:
             yield _header(sizes, width)
-            cuts = np.flatnonzero(np.diff(sizes.cumsum() // _MERGED_AT_ONCE)) + 1
-            for group in np.split(np.arange(len(sizes)), cuts):
+            for group in _groups(sizes):
                 entries = zip(*(part._entries(group) for part in parts), strict=True)
                 codes, slots, numbers = map(np.concatenate, entries)
                 yield pack_lists(codes, slots, np.argsort(numbers, kind="stable"), sizes[group])
@@ -74,6 +73,12 @@ class Segment:
         """[slots, 2]: each sketch's address and length."""
         sizes = self._sketch_sizes.astype(np.int64)
         return np.stack([self._sketches.ctypes.data + 2 * (sizes.cumsum() - sizes), sizes], 1)
+
+    def tokens_by_slot(self, slots: int) -> np.ndarray:
+        """How many entries each of the index's slots has here."""
+        labels = (self._entries(group)[1].clip(0, slots) for group in _groups(self._sizes))
+        counts = (np.bincount(part, minlength=slots + 1)[:slots] for part in labels)
+        return sum(counts, np.zeros(slots, np.int64))
 
     def search(
         self, units: np.ndarray, nearest: Nearest, hits: int
@@ -99,6 +104,12 @@ class Segment:
         )
         self.file.release()
         return codes, slots, lists.astype(np.uint16).repeat(sizes)
+
+
+def _groups(sizes: np.ndarray) -> list[np.ndarray]:
+    """The lists in runs of a bounded number of entries."""
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // _READ_AT_ONCE)) + 1
+    return np.split(np.arange(len(sizes)), cuts)
 
 
 def _rooms(sizes: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ from filelock import FileLock, Timeout
 from hfystore.store.folder import replacing
 
 _LISTING, _LOCK = "listing.json", "lock"
+_OURS = re.compile(r"[0-9a-f]{12}(\.[0-9a-f]{8})?|\.listing\.json\.\w+")
 _ALIGNMENT = 64
 
 
@@ -107,7 +109,7 @@ class Shelf:
         with replacing(self._folder / _LISTING) as file:
             file.write(json.dumps(listing).encode())
         for path in self._folder.iterdir():
-            if path.name not in (*names, _LISTING, _LOCK):
+            if path.name not in names and _OURS.fullmatch(path.name):
                 with suppress(PermissionError):  # Windows keeps a mapped file until the next time
                     path.unlink()
 

@@ -1,8 +1,12 @@
 """The visible text of an HTML page, with its headings, lists and tables marked as in Markdown."""
 
 import re
+from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from hfystore.documents.headings import headline
+from hfystore.documents.readers.source import Item, Source
 
 _UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], body [hidden]"
 _BLOCKS = """address article aside blockquote caption details div dl fieldset figcaption figure
@@ -18,6 +22,11 @@ _AROUND = {
     "li": ("\n- ", "\n"),
     "tr": ("\n|", "\n"),
 }
+
+
+def read_page(source: Source) -> Iterator[Item]:
+    text, title = read_html(source.lines().read())
+    return source.whole(text, title or headline(text))
 
 
 def read_html(markup: str) -> tuple[str, str | None]:

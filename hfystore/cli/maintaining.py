@@ -1,0 +1,76 @@
+"""Commands about a bank as a whole."""
+
+from typing import Annotated
+
+import typer
+
+from hfystore.cli import arguments as a
+from hfystore.cli.output import show, show_json, show_table
+from hfystore.cli.progress import progress_bar
+
+Target = Annotated[str | None, typer.Option(metavar="NEW_BANK", help="Make a copy there instead.")]
+
+
+def info(bank: a.BankPath, as_json: a.AsJson = False) -> None:
+    """Show a bank's model and size."""
+    with a.open_bank(bank) as opened:
+        _show_info(opened.info(), as_json)
+
+
+def check(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) -> int:
+    """Verify the table, the index and its statistics, and repair what is derived."""
+    with a.open_bank(bank, device) as opened:
+        report = opened.check()
+    if as_json:
+        show_json(report)
+    else:
+        lines = [f"fault: {one}" for one in report.faults]
+        show("\n".join(lines + [f"repaired: {one}" for one in report.repaired]) or "no faults")
+    return int(bool(report.faults))
+
+
+def optimize(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) -> None:
+    """Compact a bank, and remove deleted text from the disk."""
+    with a.open_bank(bank, device) as opened:
+        opened.optimize()
+        _show_info(opened.info(), as_json)
+
+
+def reencode(
+    bank: a.BankPath,
+    to: Target = None,
+    model: a.Model = None,
+    layer: a.Layer = None,
+    preset: a.Preset = None,
+    keys_only: a.KeysOnly = None,
+    device: a.Device = None,
+    as_json: a.AsJson = False,
+) -> None:
+    """Move a bank to another model, layer or preset. It stays usable meanwhile."""
+    with a.open_bank(bank) as old:
+        with progress_bar() as bar:
+            new = old.reencode(
+                to, model, layer, preset, device, keys_only=keys_only, on_progress=bar
+            )
+        _show_info(new.info(), as_json)
+
+
+def migrate(bank: a.BankPath, as_json: a.AsJson = False) -> None:
+    """Bring a bank to the newest format. Opening it does the same."""
+    from hfystore.store import folder as folders
+    from hfystore.store import manifest as manifests
+
+    folder = folders.locate(bank)
+    before, after = manifests.read(folder)["format"], manifests.migrate(folder)["format"]
+    if as_json:
+        show_json({"from": before, "format": after})
+    else:
+        show(f"format {after}, " + ("unchanged" if before == after else f"from {before}"))
+
+
+def _show_info(about: dict, as_json: bool) -> None:
+    if as_json:
+        show_json(about)
+    else:
+        codecs = ", ".join(f"{column} {codec}" for column, codec in about["codecs"].items())
+        show_table((about | {"codecs": codecs}).items())

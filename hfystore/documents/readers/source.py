@@ -1,0 +1,48 @@
+"""What every reader is given."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+
+import chardet
+
+from hfystore.documents.checks import checked
+from hfystore.errors import ReadError
+from hfystore.records import Document, Failure
+
+Item = Document | Failure
+
+
+class Skip(Failure):
+    """A file or record that is passed over, though nothing is wrong with it."""
+
+
+@dataclass(frozen=True)
+class Source:
+    data: bytes
+    name: str | None  # the source of its documents
+    ending: str
+    id_prefix: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.name or "the input"
+
+    def lines(self) -> io.TextIOWrapper:
+        """The text in whatever encoding it was saved, with every line ending as \\n."""
+        return io.TextIOWrapper(io.BytesIO(self.data), self._encoding)
+
+    @cached_property
+    def _encoding(self) -> str:
+        encoding = chardet.detect(self.data, max_bytes=len(self.data) + 1)["encoding"]
+        if encoding is None:
+            raise ReadError("it holds binary data, not text")
+        return encoding
+
+    def whole(self, text: str, title: str | None = None) -> Iterator[Document]:
+        """The file as one document, unless it has no text."""
+        if text.strip():
+            title = title or (self.name and PurePath(self.name).stem)
+            yield checked(Document(text, self.name, title, source=self.name))

@@ -1,0 +1,122 @@
+"""A bank's data under one model: its store, its settings, and its encoder on first need."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from hfystore.errors import HfyError, Reencoded, StoreError
+from hfystore.model.identity import Identity
+from hfystore.records import CheckReport
+from hfystore.settings import DEFAULT_MODEL, GROUNDED, preset_named
+from hfystore.store import folder as folders
+from hfystore.store.token_store import TokenStore
+
+if TYPE_CHECKING:
+    from hfystore.retrieval.encoder import Encoder
+    from hfystore.retrieval.retriever import Retriever
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a caller asks of a bank. None leaves a setting open."""
+
+    model: str | None = None
+    layer: int | None = None
+    preset: str | None = None
+    keys_only: bool | None = None
+    device: str | None = None
+    trust_remote_code: bool = False
+
+
+class Edition:
+    def __init__(self, store: TokenStore, recipe: Recipe, encoder: Encoder | None = None) -> None:
+        if "bank" not in store.manifest:
+            raise StoreError(f"{store.path} holds plain vectors: open it with TokenStore.open")
+        try:
+            about = store.manifest["bank"]
+            self.preset = preset_named(about["preset"])
+            self.identity = Identity(**about["model"] | {"prefix": tuple(about["model"]["prefix"])})
+        except (HfyError, LookupError, TypeError) as error:
+            raise StoreError(f"the manifest in {store.path} is damaged: {error}") from error
+        self.store, self.recipe = store, recipe
+        self.keys_only = self.preset is GROUNDED and "states" not in store.manifest["columns"]
+        self.model_name = recipe.model or self.identity.name
+        self.loaded = encoder
+        self._loading = threading.Lock()
+
+    @classmethod
+    def open(cls, folder: Path, recipe: Recipe, encoder: Encoder | None = None) -> Self:
+        try:
+            return cls(TokenStore(folder, recipe.device), recipe, encoder)
+        except Reencoded:
+            return cls.open(folder, recipe)
+
+    @classmethod
+    def create(cls, folder: Path, recipe: Recipe, exist_ok: bool = False) -> Self:
+        preset, encoder = preset_named(recipe.preset or GROUNDED.name), None
+        if not (exist_ok and folders.exists(folder)):
+            folders.check_vacant(folder)
+            from hfystore.model.checkpoint import Checkpoint
+            from hfystore.retrieval.loading import create_bank, new_encoder
+
+            model = Checkpoint(recipe.model or DEFAULT_MODEL, None, recipe.trust_remote_code)
+            made = new_encoder(model, recipe.layer, preset, recipe.device, bool(recipe.keys_only))
+            encoder = made if create_bank(folder, made, preset, exist_ok) else None
+        return cls.open(folder, recipe, encoder).verified()
+
+    def verified(self) -> Self:
+        """Refuse a bank that is not as the recipe asks."""
+        folder, recipe = self.store.path, self.recipe
+        if recipe.layer not in (None, self.identity.layer):
+            raise self.identity.mismatch(folder, f"layer {recipe.layer}")
+        if recipe.preset not in (None, self.preset.name):
+            raise StoreError(f"{folder} has the preset {self.preset.name!r}, not {recipe.preset!r}")
+        if recipe.keys_only not in (None, self.keys_only):
+            kind = "holds keys only" if self.keys_only else "holds states too"
+            raise StoreError(f"{folder} {kind}; `hfystore reencode` changes that")
+        if self.model_name != self.identity.name:
+            _ = self.encoder  # another name may be other weights
+        return self
+
+    def is_made_by(self, recipe: Recipe) -> bool:
+        """Whether making a bank from `recipe` would give these very settings."""
+        from hfystore.retrieval.loading import usual_layer
+
+        model = self.verified().encoder.model
+        return self.identity.layer == (recipe.layer or usual_layer(model.depth, self.preset))
+
+    @property
+    def encoder(self) -> Encoder:
+        """The model's lower layers and the bank's projection."""
+        self.store.table.check_usable()
+        with self._loading:
+            if self.loaded is None:
+                from hfystore.retrieval.loading import load_encoder
+
+                trust = self.recipe.trust_remote_code
+                self.loaded = load_encoder(self.store, self.identity, self.recipe.model, trust)
+            return self.loaded
+
+    @property
+    def retriever(self) -> Retriever:
+        from hfystore.retrieval.retriever import Retriever
+
+        return Retriever(self.store, self.encoder)
+
+    def info(self) -> dict[str, Any]:
+        model = self.identity
+        about = {"model": model.name, "revision": model.revision, "layer": model.layer}
+        return self.store.info() | about | {"preset": self.preset.name, "keys_only": self.keys_only}
+
+    def check(self) -> CheckReport:
+        from hfystore.retrieval.loading import load_projection
+
+        report = self.store.check()
+        try:
+            load_projection(self.store)
+        except StoreError as error:
+            report.faults.append(f"{error}; `hfystore reencode` makes it again")
+        return report

@@ -1,0 +1,53 @@
+"""Reading a whole table, to find what does not fit together."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from hfystore.store.arrow import Row, to_rows
+from hfystore.store.catalog import make_uid
+from hfystore.store.codecs import Codec
+from hfystore.store.snapshot import Snapshot
+
+_MOST_REPEATS = 1 << 24  # a repeated passage's count is in the low bits of its uid
+
+
+def table_faults(snapshot: Snapshot, codecs: Mapping[str, Codec]) -> Iterator[str]:
+    snapshot.dataset.validate()
+    if len(np.unique(snapshot.uids)) < len(snapshot):
+        yield "two passages have one uid"
+    places = snapshot.dataset.to_table(["id", "part"])
+    order = pc.sort_indices(places, [("id", "ascending"), ("part", "ascending")]).to_numpy()
+    previous: Row = {"id": None}
+    for _, cells in snapshot.batches(order.astype(np.int64), snapshot.dataset.schema.names):
+        for row in to_rows(cells):
+            if fault := _gap(previous, row) or _damage(row, codecs):
+                yield f"{row['id']!r}, passage {row['part']}: {fault}"
+            previous = row
+
+
+def _gap(previous: Row, row: Row) -> str | None:
+    if row["id"] != previous["id"]:
+        return "the passages before it are missing" if row["part"] or row["start"] else None
+    end = previous["start"] + len(previous["text"]) if previous["text"] is not None else None
+    if (row["part"], row["start"]) != (previous["part"] + 1, end):
+        return "it does not follow the passage before it"
+    return "it is of another version" if row["hash"] != previous["hash"] else None
+
+
+def _damage(row: Row, codecs: Mapping[str, Codec]) -> str | None:
+    is_text = row["text"] is not None
+    ragged = [*codecs, "tokens", "spans"] if is_text else [*codecs]
+    if {len(row[name]) for name in ragged} != {row["length"]}:
+        return "its columns differ in length"
+    hashed = (row["tokens"], row["terms"]) if is_text else (row["keys"],)
+    if row["uid"] ^ make_uid(row["id"], *(part.data for part in hashed)) >= _MOST_REPEATS:
+        return "its content does not match its hash"
+    if len(row["terms"]) != len(row["counts"]) or row["spans"].max(initial=0) > len(
+        row["text"] or ""
+    ):
+        return "its terms or spans do not fit its text"
+    if not all(codec.decode(row[name]).isfinite().all() for name, codec in codecs.items()):
+        return "its vectors hold NaN or infinity"
+    return None

@@ -1,0 +1,170 @@
+"""Bringing a bank up to date with files: what to read, what to write and what to remove."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hfystore.documents import readers
+from hfystore.documents.checks import digest, fingerprint
+from hfystore.documents.folders import Listing
+from hfystore.documents.readers.source import Skip, Source
+from hfystore.edition import Edition
+from hfystore.errors import InputError, ReadError
+from hfystore.records import Document, Failure, File, IngestReport
+from hfystore.store import catalog
+from hfystore.writing.writer import Progress, Writer
+
+
+class Ingest:
+    """One run over a listing of files.
+
+    A stored hash is the document's fingerprint. For a whole file, a colon and a hash of its bytes
+    follow, so an unchanged file need not be parsed.
+    """
+
+    def __init__(
+        self,
+        edition: Edition,
+        metadata: Mapping[str, Any],
+        id_prefix: str,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self._table, self._writer = edition.store.table, Writer(edition, on_progress)
+        self._metadata, self._id_prefix = dict(metadata), id_prefix
+        self._report = IngestReport()
+        self._hashes: dict[str, str] = {}
+        self._sources: dict[str, str | None] = {}
+        self._held: dict[str | None, list[str]] = defaultdict(list)  # each source's ids
+        for id_, source, stored in catalog.heads(self._table, "id", "source", "hash"):
+            self._hashes[id_], self._sources[id_] = stored, source
+            self._held[source].append(id_)
+        self._leaving: dict[str, None] = {}  # deleted at the end, unless another file takes the id
+        self._contested: list[tuple[Document, str, float, str]] = []
+
+    def run(self, listing: Listing, sync: bool) -> IngestReport:
+        report = self._report
+        report.skipped, report.failed = list(listing.skipped), list(listing.failed)
+        if sync:
+            self._leaving = dict.fromkeys(self._vanished(listing.roots))
+        with self._writer as writer:
+            sizes = list(map(_size, listing.files))
+            writer.progress.total_bytes = sum(sizes)
+            for file, size in zip(listing.files, sizes, strict=True):
+                writer.advance(size - self._take(file, size))
+            for claim in self._contested:  # by now we know which ids their holders gave up
+                self._claim(*claim)
+            writer.finish()
+        # In a file with a failure, a record that seems gone may be the one that failed.
+        spared = {source for source, _ in report.failed}
+        report.removed = [id_ for id_ in self._leaving if self._sources[id_] not in spared]
+        if report.removed:
+            catalog.delete_documents(self._table, report.removed, None)
+        return report
+
+    def _vanished(self, roots: list[Path]) -> Iterable[str]:
+        for source, ids in self._held.items():
+            if source and any(map(Path(source).is_relative_to, roots)) and _is_gone(source):
+                yield from ids
+
+    def _take(self, file: Path | File, size: int) -> float:
+        """Returns the bytes of the file that its documents stand for."""
+        try:
+            source = readers.load(file, self._id_prefix)
+        except ReadError as error:
+            self._report.failed.append(Failure(_label(file), str(error)))
+            return 0
+        name = source.label
+        stamp = digest(hashlib.sha256(source.data).hexdigest(), source.ending, self._metadata)
+        if self._sources.get(name) == name and self._hashes.get(name, "").endswith(f":{stamp}"):
+            self._report.unchanged.append(name)
+            return 0
+        return self._read(source, size, stamp)
+
+    def _read(self, source: Source, size: int, stamp: str) -> float:
+        name, report, left = source.label, self._report, float(size)
+        seen: dict[str, str] = {}  # each id's fingerprint
+        before = len(report.skipped), len(report.failed)
+        for item in readers.read(source):
+            if not isinstance(item, Document):
+                (report.skipped if isinstance(item, Skip) else report.failed).append(item)
+                continue
+            document, id_ = replace(item, metadata=item.metadata | self._metadata), str(item.id)
+            if id_ in seen:
+                if seen[id_] != fingerprint(document):
+                    report.failed.append(
+                        Failure(name, f"two different records have the id {id_!r}")
+                    )
+                continue
+            seen[id_], is_whole = fingerprint(document), id_ == source.name == document.source
+            share = left if is_whole else min(left, len(document.text))
+            claim = document, seen[id_] + f":{stamp}" * is_whole, share, name
+            left -= share
+            if self._sources.get(id_, document.source) == document.source:
+                self._claim(*claim)
+            else:
+                self._contested.append(claim)
+        if not seen and before == (len(report.skipped), len(report.failed)):
+            report.skipped.append(Failure(name, "no text"))
+        if source.name and before[1] == len(report.failed):
+            self._leaving |= {id_: None for id_ in self._held[source.name] if id_ not in seen}
+        return size - left
+
+    def _claim(self, document: Document, stored: str, size: float, file: str) -> None:
+        id_, report = str(document.id), self._report
+        holder = self._sources.get(id_, document.source)
+        try:
+            if holder != document.source and id_ not in self._leaving:
+                raise InputError(
+                    f"the id {id_!r} of {file} is held by {holder or 'a document from add()'}; "
+                    "give one of them other ids with --id-prefix"
+                )
+            if self._hashes.get(id_, "").partition(":")[0] == stored.partition(":")[0]:
+                report.unchanged.append(id_)
+                self._writer.advance(size)
+            else:
+                self._writer.put(document, size, stored)
+                (report.updated if id_ in self._hashes else report.added).append(id_)
+        except InputError as error:
+            report.failed.append(Failure(file, str(error)))
+            self._writer.advance(size)
+        else:
+            self._sources[id_] = document.source
+            self._leaving.pop(id_, None)
+
+
+def report_if_unreadable(listing: Listing) -> IngestReport | None:
+    """The report of an ingest that would only fail, so that no bank need be made for it."""
+    report = IngestReport(skipped=list(listing.skipped), failed=list(listing.failed))
+    for file in listing.files:
+        try:
+            for item in readers.read(readers.load(file)):
+                if isinstance(item, Document):
+                    return None
+                (report.skipped if isinstance(item, Skip) else report.failed).append(item)
+        except ReadError as error:
+            report.failed.append(Failure(_label(file), str(error)))
+    return report if report.failed else None
+
+
+def _label(file: Path | File) -> str:
+    return str(file) if isinstance(file, Path) else file.name or "the input"
+
+
+def _size(file: Path | File) -> int:
+    try:
+        return file.stat().st_size if isinstance(file, Path) else len(file.data)
+    except OSError:  # reading it will say why
+        return 0
+
+
+def _is_gone(source: str) -> bool:
+    """A file that cannot be reached, for want of permission say, is not gone."""
+    try:
+        os.lstat(source)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

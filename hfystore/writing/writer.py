@@ -1,0 +1,147 @@
+"""Encoding documents and committing them in batches. Passages that a bank holds are reused."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import IO, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from hfystore.documents.checks import checked
+from hfystore.edition import Edition
+from hfystore.errors import StoreError
+from hfystore.records import Document
+from hfystore.store.arrow import Row, to_table
+from hfystore.store.snapshot import Snapshot
+
+_COMMIT_TOKENS = 1 << 16
+
+
+@dataclass
+class Progress:
+    """How far an ingest has come."""
+
+    total_bytes: int = 0
+    done_bytes: float = 0.0
+    tokens: int = 0  # encoded so far
+
+
+class Writer:
+    """While the caller reads a batch, one thread encodes the last and one writes the one before.
+
+    Each document is committed whole. Leaving the context without `finish` drops what is pending.
+    """
+
+    def __init__(self, edition: Edition, on_progress: Callable[[Progress], None] | None = None):
+        self.progress = Progress()
+        self._edition, self._table, self._on_progress = edition, edition.store.table, on_progress
+        self._pending: dict[str | None, list[Row]] = {}
+        self._tokens = 0
+        self._encoder, self._committer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._encoding: Future[None] | None = None
+        self._committing: Future[None] | None = None
+        self._reporting, self._stopped = threading.Lock(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        self._encoder.shutdown()
+        self._committer.shutdown()
+
+    def put(self, document: Document, size: float = 0.0, digest: str | None = None) -> None:
+        """Queue a checked document that stands for `size` bytes of the input."""
+        rows = self._pending[document.id] = self._edition.encoder.prepare(document)
+        tokens = sum(row["length"] for row in rows)
+        for row in rows:
+            row.update(size=size * row["length"] / tokens, hash=digest or row["hash"])
+        self._tokens += tokens
+        if self._tokens >= _COMMIT_TOKENS:
+            self._encoding = self._encoder.submit(self._encode, self._next_batch())
+
+    def advance(self, size: float, tokens: int = 0) -> None:
+        with self._reporting:
+            self.progress.done_bytes += size
+            self.progress.tokens += tokens
+            if self._on_progress:
+                self._on_progress(self.progress)
+
+    def finish(self) -> None:
+        if rows := self._next_batch():
+            self._encode(rows)
+        if self._committing:
+            self._committing.result()
+            self._edition.store.update_index()
+
+    def _next_batch(self) -> list[Row]:
+        if self._encoding:
+            self._encoding.result()
+        rows = [row for rows in self._pending.values() for row in rows]
+        self._pending, self._tokens = {}, 0
+        return rows
+
+    def _encode(self, rows: list[Row]) -> None:
+        groups = np.cumsum([row["length"] for row in rows]) // (2 * _COMMIT_TOKENS)
+        parts = np.split(np.array(rows), np.flatnonzero(np.diff(groups)) + 1)
+        cells = self._spilled(parts) if parts[1:] else self._filled(rows)
+        if self._committing:
+            self._committing.result()
+        ids = {row["id"] for row in rows}
+        self._committing = self._committer.submit(self._table.replace, ids, cells)
+
+    def _filled(self, given: Iterable[Row]) -> pa.Table:
+        rows = list(map(dict, given))  # copies, so that the vectors go when the table does
+        columns = ["uid", *self._edition.store.manifest["columns"]]
+
+        def stored(snapshot: Snapshot) -> list[Row]:
+            found = snapshot.rows_of_uids(np.array([row["uid"] for row in rows]))
+            return snapshot.take(found[found >= 0], columns)
+
+        known = {cells["uid"]: cells for cells in self._table.read(stored)}
+        for row in rows:
+            row.update(known.get(row["uid"], {}))
+        self.advance(sum(row["size"] for row in rows if row["uid"] in known))
+        self._edition.encoder.fill([row for row in rows if row["uid"] not in known], self._count)
+        return to_table(rows, self._table.schema)
+
+    def _spilled(self, parts: Sequence[Iterable[Row]]) -> pa.RecordBatchReader:
+        """A long document's vectors wait on the disk for its one commit."""
+        try:
+            file: IO[bytes] = tempfile.TemporaryFile(dir=self._table.folder)  # noqa: SIM115
+            with pa.ipc.new_stream(file, self._table.schema) as stream:
+                for part in parts:
+                    stream.write_table(self._filled(part))
+            file.seek(0)
+        except OSError as error:
+            raise StoreError(f"cannot write to {self._table.folder}: {error.strerror}") from error
+        return pa.ipc.open_stream(file)
+
+    def _count(self, rows: list[Row]) -> None:
+        if self._stopped:
+            raise CancelledError
+        self.advance(sum(row["size"] for row in rows), sum(row["length"] for row in rows))
+
+
+def add_documents(edition: Edition, documents: Any) -> list[str]:
+    if isinstance(documents, str | Mapping) or not isinstance(documents, Iterable):
+        documents = [documents]
+    ready: Iterable[Document] = map(checked, documents)
+    if isinstance(documents, Sequence):
+        ready = list(ready)
+    ids = []
+    with Writer(edition) as writer:
+        try:
+            for document in ready:
+                writer.put(document)
+                ids.append(str(document.id))
+        except Exception as error:
+            if not isinstance(documents, Sequence):  # a generator cannot give these again
+                writer.finish()
+                error.add_note(f"The {len(ids):,} documents before this one were stored.")
+            raise
+        writer.finish()
+    return ids

@@ -1,0 +1,111 @@
+"""Banks from other versions and from other people."""
+
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from tiny import FIXTURES, save_model
+
+from hfystore import Bank, CheckReport, Document, HfyError
+from hfystore.store import manifest as manifests
+
+DOCUMENTS = [Document(**d) for d in json.loads((FIXTURES / "documents.json").read_text("utf-8"))]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edit_manifest(bank, /, **changes):
+    (bank.path / "hfystore.json").write_text(json.dumps(bank.store.manifest | changes))
+
+
+@pytest.mark.parametrize("version", range(1, len(manifests.steps()) + 1))
+def test_a_bank_of_each_format_opens_whole(tmp_path, version):
+    folder = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "bank")
+    assert manifests.read(folder)["format"] == version
+    bank = Bank.open(folder, model=FIXTURES / "model")
+    assert (bank.get(d.id for d in DOCUMENTS), len(bank)) == (DOCUMENTS, 3)
+    assert bank.check() == CheckReport()
+    (hit,) = bank.search("ticket", k=1, where={"year": 2027})
+    assert hit.heading == "Fares"
+    again = bank.reencode(tmp_path / "again")
+    assert again.search("ticket", k=1)[0].score == pytest.approx(hit.score, abs=0.02)
+    states = (one.recall("ticket").state for one in (bank, again))
+    assert torch.cosine_similarity(*states).min() > 0.95
+    bank.add(["More."])
+    assert (len(bank), manifests.read(folder)["format"]) == (4, len(manifests.steps()))
+
+
+def test_a_step_that_fails_half_way_leaves_the_bank_as_it_was(handbook, monkeypatch):
+    def apply(folder, manifest):
+        shutil.copytree(folder / "passages.lance", folder / "next.lance")
+        if not room:
+            raise OSError("no space left")
+        return manifest | {"table": "next"}
+
+    room, before, documents = False, contents(handbook.path), handbook.list()
+    stale = handbook.store
+    monkeypatch.setitem(sys.modules, "next_step", SimpleNamespace(apply=apply))
+    monkeypatch.setattr(manifests, "steps", [*manifests.steps(), "next_step"].copy)
+    with pytest.raises(HfyError, match="to format 3: no space left"):
+        Bank.open(handbook.path)
+    assert contents(handbook.path) == before
+    room = True
+    migrated = Bank.open(handbook.path)
+    assert (migrated.store.manifest["table"], migrated.list()) == ("next", documents)
+    with pytest.raises(HfyError):  # a handle on the old table must not write there
+        stale.clear()
+
+
+def test_a_newer_format_is_refused_untouched(handbook):
+    edit_manifest(handbook, format=99)
+    before = contents(handbook.path)
+    for call in (Bank.open, manifests.migrate, lambda path: Bank.create(path, exist_ok=True)):
+        with pytest.raises(HfyError, match="format 99"):
+            call(handbook.path)
+    assert contents(handbook.path) == before
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"data": ".."},
+        {"table": "../x"},
+        {"bank": {}},
+        {"columns": {"keys": {"codec": "int8", "dim": 999}}},
+    ],
+)
+def test_a_manifest_that_lies_is_refused(handbook, changes):
+    edit_manifest(handbook, **changes)
+    with pytest.raises(HfyError):
+        Bank.open(handbook.path).search("ferry")
+
+
+def test_a_models_own_code_runs_only_when_asked(tmp_path):
+    model, sign = tmp_path / "model", tmp_path / "ran"
+    save_model(model)
+    (model / "own.py").write_text(
+        f"open({str(sign)!r}, 'w').close()\n"
+        "from transformers import LlamaConfig, LlamaForCausalLM\n"
+        "class Own(LlamaForCausalLM): pass\n"
+    )
+    config = json.loads((model / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForCausalLM": "own.Own"}
+    (model / "config.json").write_text(json.dumps(config))
+    Bank.create(tmp_path / "kb", model).add(["Tea."])
+    assert Bank.open(tmp_path / "kb").search("tea")
+    assert not sign.exists()
+    assert Bank.open(tmp_path / "kb", trust_remote_code=True).search("tea")
+    assert sign.exists()
+
+
+def test_pickled_weights_are_not_loaded(tmp_path):
+    save_model(tmp_path / "model")
+    (tmp_path / "model" / "model.safetensors").unlink()
+    torch.save({}, tmp_path / "model" / "pytorch_model.bin")
+    with pytest.raises(HfyError, match="safetensors"):
+        Bank.create(tmp_path / "kb", tmp_path / "model")
