@@ -77,7 +77,7 @@ def test_a_long_line_is_counted_a_bounded_number_of_times(unit):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_column_of_over_two_gibibytes_is_compacted_in_bounded_memory(tmp_path):
     with TokenStore.create(tmp_path / "big", dim=8448, codec="float32") as store:
-        matrix = np.ones((128, 8448), np.float32)
+        matrix = np.random.default_rng(0).normal(size=(128, 8448)).astype(np.float32)
         for batch in range(16):
             store.add([f"{batch}-{n}" for n in range(32)], [matrix] * 32)
     code = (
@@ -88,6 +88,6 @@ def test_a_column_of_over_two_gibibytes_is_compacted_in_bounded_memory(tmp_path)
     peak = int(subprocess.check_output([sys.executable, "-c", code, store.path])) << 10
     with TokenStore.open(store.path) as store:
         assert store.info()["tokens"] * 8448 * 4 > 2 << 30
-        assert (len(store), store.get(["15-31"])[0].sum()) == (511, matrix.size)
+        assert (len(store), np.array_equal(store.get(["15-31"])[0], matrix)) == (511, True)
     shutil.rmtree(store.path)
     assert peak < 1.5 * 2**30

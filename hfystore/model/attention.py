@@ -26,7 +26,7 @@ class BlockedAttention(TorchFunctionMode):
             and options.get("attn_mask") is None
             and args[0].shape[2] == args[1].shape[2]
         ):
-            return causal_attention(*args, options.get("scale"))
+            return causal_attention(args[0], args[1], args[2], options.get("scale"))
         return func(*args, **options)
 
 

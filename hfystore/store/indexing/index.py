@@ -53,7 +53,7 @@ class Index:
         """Returns the listing."""
         segments, postings = (_names(parts) for parts in (self.segments, self.postings))
         codebook = self.codebook.file.name if self.codebook else None
-        listing = {"layout": _LAYOUT, "codebook": codebook, "segments": segments}
+        listing: dict[str, Any] = {"layout": _LAYOUT, "codebook": codebook, "segments": segments}
         listing |= {
             "postings": postings,
             "training": [self.trained_on, self.trained_error, self.error],

@@ -35,7 +35,7 @@ def to_lanes(vectors: np.ndarray, padded: int, zero: float) -> tuple[np.ndarray,
     fours, lanes_of_fours = levels.view(np.int32), query.view(np.int32)
     magnitudes = vectors.view(np.int32)  # as integers, so that the maximum is vectorised
     for n in range(len(vectors)):
-        peak, total, squares = np.int32(0), 0, 0
+        peak, total, squares = np.int32(0), np.int64(0), np.int64(0)
         for at in range(vectors.shape[1]):
             peak = max(peak, np.int32(magnitudes[n, at] & 0x7FFFFFFF))
         divisor = np.int32(peak).view(np.float32) if peak else np.float32(1)
