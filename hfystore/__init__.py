@@ -4,7 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hfystore.errors import HfyError, InputError, ModelError, ReadError, StoreError
-from hfystore.records import Answer, CheckReport, Document, File, Hit, IngestReport, Match, Recall
+from hfystore.records import (
+    Answer,
+    CheckReport,
+    Document,
+    Explanation,
+    File,
+    Hit,
+    IngestReport,
+    Match,
+    Recall,
+)
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
@@ -15,6 +25,7 @@ __all__ = [
     "Bank",
     "CheckReport",
     "Document",
+    "Explanation",
     "File",
     "HfyError",
     "Hit",

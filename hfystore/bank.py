@@ -14,8 +14,8 @@ from hfystore.documents.folders import Paths, list_files
 from hfystore.edition import Edition, Recipe
 from hfystore.errors import Reencoded, check_count
 from hfystore.model.identity import Identity
-from hfystore.records import Answer, CheckReport, Document, Hit, IngestReport, Recall
-from hfystore.settings import LARGEST_K, MOST_HOPS, Pair, Preset
+from hfystore.records import Answer, CheckReport, Document, Explanation, Hit, IngestReport, Recall
+from hfystore.settings import LARGEST_K, MOST_EXPLAINED, MOST_HOPS, Pair, Preset
 from hfystore.store import catalog
 from hfystore.store import folder as folders
 from hfystore.store.filters import Where
@@ -126,11 +126,14 @@ class Bank:
         k, hops = check_count("k", k, 1, LARGEST_K), check_count("hops", hops, 0, MOST_HOPS)
         return self._run(lambda now: now.retriever.search(texts, k, where, distinct, hops, exact))
 
-    def rerank(self, query: str, texts: Iterable[str]) -> builtins.list[float]:
+    def rerank(
+        self, query: str, texts: Iterable[str], max_tokens: int | None = None
+    ) -> builtins.list[float]:
         """One score a text, in the order given, on the scale of `search`. Nothing is stored."""
         query = check_query(query)
         candidates = [check_text("a text", text) for text in check_list("texts", texts)]
-        return self._run(lambda now: now.retriever.rerank(query, candidates))
+        most = None if max_tokens is None else check_count("max_tokens", max_tokens, 1)
+        return self._run(lambda now: now.retriever.rerank(query, candidates, most))
 
     def matched_words(self, query: str, texts: Sequence[str]) -> builtins.list[Spans]:
         """For each text, the character spans of the query's weightier words, for marking them."""
@@ -152,6 +155,15 @@ class Bank:
         return self._run(lambda now: now.retriever.recollect(query, (), settings, where, 0))[
             0
         ].recall()
+
+    def explain(
+        self, query: str, k: int = 8, where: Where | None = None, steps: int | None = None
+    ) -> Explanation:
+        """Token matches, and the memories' weights at each step for a grid of alpha and beta."""
+        query, k = check_query(query), check_count("k", k, 1, MOST_EXPLAINED)
+        steps = None if steps is None else check_count("steps", steps, 1, MOST_EXPLAINED)
+        settings = self.preset.steps.overridden(None, None, steps, k)
+        return self._run(lambda now: now.retriever.explain(query, settings, where))
 
     def ask(
         self,
@@ -193,6 +205,10 @@ class Bank:
         return self._read(
             lambda seen: catalog.get_documents(seen, catalog.list_ids(seen, where, page))
         )
+
+    def count(self, where: Where | None = None) -> int:
+        """How many documents pass a filter."""
+        return self._read(lambda seen: len(catalog.allowed_heads(seen, where)))
 
     def update(self, id: str, metadata: Mapping[str, Any]) -> None:
         """Replace a document's metadata. Nothing is encoded again."""

@@ -11,10 +11,9 @@ from hfystore.errors import InputError, first_line
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device; else CUDA when there is one; else the CPU."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.zeros(1, device=name).device
+        return torch.zeros(1, device=name).device  # with its index, which holds in every thread
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"device {name!r} cannot be used: {first_line(error)}") from error
 

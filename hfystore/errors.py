@@ -1,5 +1,7 @@
 """The errors that a user can cause. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 
@@ -23,8 +25,24 @@ class StoreError(HfyError):
     """A bank is missing, is already there, is closed, or cannot be read or written."""
 
 
+class MissingExtra(HfyError, ImportError):
+    """An optional part is used without the packages that it needs."""
+
+
 class Reencoded(StoreError):
     """The bank moved to other data while a call was using the old."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        command = f'pip install ".[{extra}]"'
+        raise MissingExtra(
+            f"{error.name} is missing: run {command} in hfystore's folder"
+        ) from error
 
 
 def check_count(name: str, value: int, low: int, high: int | None = None) -> int:

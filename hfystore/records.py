@@ -42,6 +42,8 @@ class Answer:
     citations: list[Hit]  # hits, cut to the sentences that were injected
     abstained: bool
     prompt_tokens: int  # injected positions included
+    new_tokens: int = 0
+    truncated: bool = False  # it ran out of tokens before it ended
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,24 @@ class Recall:
     weights: Tensor  # [steps + 1, memories]
     state: Tensor  # [query tokens, hidden]: the query-aligned state R
     hits: list[Hit]  # the passage of each memory
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a query recalls what it does. Plain values, so it can be sent as JSON."""
+
+    query: str
+    query_tokens: list[str]
+    query_weights: list[float]
+    has_evidence: bool
+    hits: list[Hit]
+    tokens: list[list[str]]  # [hit][token]
+    cosines: list[list[list[float]]]  # [hit][query token][token]
+    alpha: float  # over memories, as `ask` uses them
+    beta: float
+    alphas: list[float]
+    betas: list[float]
+    weights: list[list[list[list[float]]]]  # [alphas][betas][steps + 1][hit]
 
 
 @dataclass(frozen=True)
@@ -68,7 +88,7 @@ class Match:
 class File:
     """A file that is not on this disk, such as an upload. The name gives its id and its format.
 
-    Without a name, its documents are stored as `add` would store them.
+    Without a name, it can add documents but not replace any.
     """
 
     data: bytes

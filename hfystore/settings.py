@@ -14,6 +14,7 @@ LARGEST_K = 100_000
 LARGEST_SHORTLIST = 4096  # memories in the HFY steps, which hold all their keys at once
 LONGEST_DOCUMENT = 250_000_000  # characters
 LONGEST_QUERY = 200_000  # characters
+MOST_EXPLAINED = 16  # passages, and steps
 MOST_HOPS = 8
 MOST_STEPS = 100
 

@@ -75,3 +75,10 @@ def check_metadata(metadata: object) -> dict[str, Any]:
     except (TypeError, ValueError) as error:
         raise InputError(f"metadata must be JSON: {error}") from error
     return json.loads(check_text("metadata", text))
+
+
+def parse_json(what: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'{what} must be JSON, such as \'{{"team": "x"}}\': {error}') from error

@@ -1,5 +1,6 @@
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,36 @@ def handbook(bank):
     """The example handbook on the tiny model."""
     bank.ingest(HANDBOOK)
     return bank
+
+
+@pytest.fixture
+def serve():
+    """Starts servers on real sockets; returns each one's address."""
+    import uvicorn
+
+    from hfystore.server.running import listen
+
+    running = []
+
+    def start(app):
+        socket = listen("127.0.0.1", 0, None)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+        running.append((server, thread := threading.Thread(target=server.run, args=([socket],))))
+        thread.start()
+        return f"http://127.0.0.1:{socket.getsockname()[1]}"
+
+    yield start
+    for server, thread in running:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def address(serve, handbook):
+    """Of a server on the example handbook."""
+    from hfystore.server.app import create_app
+
+    return serve(create_app(handbook))
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,27 @@ def test_an_export_is_read_back_the_same(handbook, tiny_model, tmp_path):
         assert report.added == report.updated == report.failed == report.removed == []
 
 
+def test_an_old_export_and_unnamed_input_replace_nothing(bank, notes):
+    (notes / "a.md").write_text("Old.")
+    bank.ingest(notes)
+    bank.add([Document("By hand.", "1")])
+    bank.export(notes / "backup.jsonl")
+    (notes / "a.md").write_text("New.")
+    for _ in range(2):
+        assert len(bank.ingest([notes, File(b'{"id": 1, "text": "Piped."}')]).failed) == 2
+        assert texts(bank) == ["By hand.", "New."]
+
+
+def test_a_file_saved_again_with_the_same_text_is_parsed_only_once(bank, notes, monkeypatch):
+    (notes / "a.md").write_bytes(text := b"# A\nOne.\n# B\nTwo.\n")
+    bank.update(bank.ingest(notes).added[0], {"kept": True})
+    (notes / "a.md").write_bytes(text.replace(b"\n", b"\r\n"))
+    bank.ingest(notes)
+    monkeypatch.setattr("hfystore.documents.readers.read", None)
+    assert len(bank.ingest(notes).unchanged) == 1
+    assert (bank.list()[0].metadata, bank.check().faults) == ({"kept": True}, [])
+
+
 def test_files_from_memory_replace_by_name_and_add_without_one(bank):
     for price in (5, 7):
         bank.ingest(File(f"text\nTea costs {price}.".encode(), "prices.csv"))

@@ -76,6 +76,10 @@ def test_an_interrupted_run_resumes_and_optimize_removes_its_draft(bank, monkeyp
     assert (totals[0], bank.identity.layer) == (31, 2)
     assert totals[-1] < 31
     bank.delete(["!"])
+    bank.export(bank.path / "data-backup.jsonl")
     bank.optimize()
-    assert not (bank.path / "draft").exists()
+    assert ((bank.path / "draft").exists(), (bank.path / "data-backup.jsonl").exists()) == (
+        False,
+        True,
+    )
     assert b"XyzzyPlugh" not in everything_on_disk(bank)

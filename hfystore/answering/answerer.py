@@ -1,6 +1,6 @@
 """Retrieval, injection and decoding, put together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -25,10 +25,13 @@ class Plan:
     prompt: Prompt | None
     citations: list[Hit]
 
-    def answer(self, text: str) -> Answer:
-        if self.prompt is None:
+    def answer(self, text: AnswerText | None) -> Answer:
+        if self.prompt is None or text is None:
             return Answer(ABSTENTION, [], abstained=True, prompt_tokens=0)
-        return Answer(text, self.citations, abstained=False, prompt_tokens=length(self.prompt))
+        truncated = not (text.ended or text.stopped)
+        return Answer(
+            text.shown, self.citations, False, length(self.prompt), len(text.ids), truncated
+        )
 
 
 class Answerer:
@@ -79,14 +82,14 @@ class Answerer:
         plans = [self.plan(question) for question in questions]
         prompts = [plan.prompt for plan in plans if plan.prompt is not None]
         texts = iter(complete(self._model, prompts, self._options))
-        return [plan.answer("" if plan.prompt is None else next(texts)) for plan in plans]
+        return [plan.answer(None if plan.prompt is None else next(texts)) for plan in plans]
 
-    def write(self, question: str, plans: list[Plan]) -> Iterator[str]:
+    def write(self, question: str, plans: list[Plan]) -> Generator[str, None, AnswerText | None]:
         """The answer in pieces. Each later retrieval adds its plan to `plans`."""
         options, model = self._options, self._model
         if (prompt := plans[0].prompt) is None:
             yield ABSTENTION
-            return
+            return None
         text = AnswerText(model, options.stops)
         again = options.retrieve_every if self._inject != "none" else None
         while (
@@ -94,6 +97,7 @@ class Answerer:
         ) > 0:
             seed = None if options.seed is None else (int(options.seed) + len(text.ids)) % 2**63
             steps = model.generate([prompt], left, replace(options, seed=seed))
+            count = 0
             for count, (token,) in enumerate(steps, 1):
                 assert token is not None
                 if piece := text.add(token):
@@ -101,6 +105,7 @@ class Answerer:
                 if text.stopped or (again and again <= count < left and text.ends_sentence()):
                     break
             else:
+                text.ended = count < left
                 break
             if text.stopped:
                 break
@@ -108,6 +113,7 @@ class Answerer:
             prompt = [*(plans[-1].prompt or ()), Part(list(text.ids))]
         if piece := text.finish():
             yield piece
+        return text
 
 
 class AnswerStream:
@@ -117,19 +123,22 @@ class AnswerStream:
         self.answer: Answer | None = None
         self._plans = [answerer.plan(question)]
         self._pieces = answerer.write(question, self._plans)
-        self._text: list[str] = []
+
+    @property
+    def citations(self) -> list[Hit]:
+        """What has been injected so far."""
+        return _unique([hit for plan in self._plans for hit in plan.citations])
 
     def __iter__(self) -> "AnswerStream":
         return self
 
     def __next__(self) -> str:
         try:
-            self._text.append(next(self._pieces))
-        except StopIteration:
-            citations = _unique([hit for plan in self._plans for hit in plan.citations])
-            self.answer = replace(self._plans[0], citations=citations).answer("".join(self._text))
-            raise
-        return self._text[-1]
+            return next(self._pieces)
+        except StopIteration as end:
+            whole = replace(self._plans[0], citations=self.citations)
+            self.answer = self.answer or whole.answer(end.value)
+            raise StopIteration from None
 
     def finish(self) -> Answer:
         """Run to the end."""

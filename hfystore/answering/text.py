@@ -18,6 +18,7 @@ class AnswerText:
     def __init__(self, model: LanguageModel, stops: Sequence[str]) -> None:
         self.ids: list[int] = []
         self.shown = ""
+        self.ended = False  # the model ended its turn
         self._tokenizer = model.vocabulary.plain
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._stops = StopStrings([*stops, *model.template.stops])
@@ -42,7 +43,9 @@ class AnswerText:
         return self._last.endswith((".", "!", "?", "。", "！", "？", "\n"))
 
 
-def complete(model: LanguageModel, prompts: Sequence[Prompt], options: AskOptions) -> list[str]:
+def complete(
+    model: LanguageModel, prompts: Sequence[Prompt], options: AskOptions
+) -> list[AnswerText]:
     """Each prompt's answer, decoded in batches of about equal length."""
     texts = [AnswerText(model, options.stops) for _ in prompts]
     waiting = sorted(range(len(prompts)), key=lambda n: -length(prompts[n]))
@@ -60,6 +63,8 @@ def complete(model: LanguageModel, prompts: Sequence[Prompt], options: AskOption
                 text.add(token)
             if all(text.stopped for text, _ in live):
                 break
+        for n in batch:
+            texts[n].ended = len(texts[n].ids) < room
     for text in texts:
         text.finish()
-    return [text.shown for text in texts]
+    return texts

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hfystore.cli import arguments as a
-from hfystore.cli import asking, ingesting, maintaining, managing, measuring
+from hfystore.cli import asking, ingesting, maintaining, managing, measuring, serving
 from hfystore.cli.output import note
 from hfystore.errors import HfyError, InputError
 
@@ -21,6 +21,9 @@ app.command()(ingesting.ingest)
 app.command()(asking.search)
 app.command()(asking.ask)
 app.command()(asking.chat)
+app.command()(asking.explain)
+app.command()(serving.serve)
+app.command()(serving.mcp)
 app.command("list")(managing.list_documents)
 app.command()(managing.get)
 app.command()(managing.delete)

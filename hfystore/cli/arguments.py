@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hfystore.errors import InputError
+from hfystore.values import parse_json
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
@@ -39,10 +40,7 @@ def open_bank(path: str, device: str | None = None, model: str | None = None) ->
 
 
 def parse_filter(text: str | None) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f'--where must be JSON, such as \'{{"team": "x"}}\': {error}') from error
+    return parse_json("--where", text)
 
 
 def parse_metadata(pairs: list[str]) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Callable
 from inspect import Signature, signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hfystore.cli import arguments as a
 from hfystore.cli.output import note, show, show_hit, show_json, show_sources
-from hfystore.errors import InputError
+from hfystore.errors import HfyError, InputError
 from hfystore.records import Answer
 
 if TYPE_CHECKING:
@@ -47,6 +48,28 @@ def search(
     for rank, (hit, spans) in enumerate(zip(hits, marks, strict=True), 1):
         show_hit(rank, hit, spans, full)
     return None if hits else note("No passage was found.")
+
+
+def explain(
+    bank: a.BankPath,
+    query: str,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The HTML file to write.")],
+    k: Annotated[int, typer.Option("-k", help="How many passages.")] = 8,
+    where: a.Filter = None,
+    steps: Annotated[int | None, typer.Option(help="HFY steps. Default: the preset's.")] = None,
+    model: a.SameModel = None,
+    device: a.Device = None,
+) -> None:
+    """Write a page that shows why a query recalls what it does."""
+    from hfystore.web import explanation_page
+
+    with a.open_bank(bank, device, model) as opened:
+        page = explanation_page(opened.explain(query, k, a.parse_filter(where), steps))
+    try:
+        output.write_text(page, "utf-8")
+    except OSError as error:
+        raise HfyError(f"cannot write {output}: {error.strerror}") from error
+    note(f"Wrote {output}")
 
 
 def _answering(

@@ -26,12 +26,16 @@ class FusedMemories(Memories):
         similarity = query.new_empty(layout.tokens, count, dtype=torch.float32)
         best = similarity.new_full((len(layout), count), -torch.inf)
         grid = len(layout), _tiles(count, _QUERIES), _tiles(layout.longest, _TOKENS)
-        _match[grid](*self._shared, query.contiguous(), count, similarity, best, self._precision)
+        with torch.cuda.device_of(self.keys):
+            _match[grid](
+                *self._shared, query.contiguous(), count, similarity, best, self._precision
+            )
         return similarity, best
 
     def weigh(self, scores: Tensor, over_memories: Separation) -> Tensor:
         weights = torch.empty_like(scores)
-        _weigh[(1,)](scores.contiguous(), len(scores), weights, *_settings(over_memories))
+        with torch.cuda.device_of(self.keys):
+            _weigh[(1,)](scores.contiguous(), len(scores), weights, *_settings(over_memories))
         return weights
 
     def read_out(
@@ -41,7 +45,8 @@ class FusedMemories(Memories):
         attention, state = torch.zeros_like(similarity), similarity.new_zeros(count, dim)
         grid = len(self.layout), _tiles(count, _QUERIES), _tiles(dim, _DIMS_A_PROGRAM)
         tensors = similarity, count, weights, attention, state
-        _read_out[grid](*self._shared, *tensors, *_settings(over_tokens), self._precision)
+        with torch.cuda.device_of(self.keys):
+            _read_out[grid](*self._shared, *tensors, *_settings(over_tokens), self._precision)
         return attention, state
 
 

@@ -85,6 +85,7 @@ class _Chooser:
         self._chosen: list[Tensor] = []
         self._greedy = sampling.temperature == 0
         self._penalty = RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty))
+        self._each, self._once = sampling.frequency_penalty, sampling.presence_penalty
         self._warpers = LogitsProcessorList()
         if not self._greedy:
             self._warpers.append(TemperatureLogitsWarper(max(float(sampling.temperature), 1e-4)))
@@ -103,6 +104,10 @@ class _Chooser:
         # The penalty covers the answer alone: copying from the prompt is what we want.
         if self._chosen and self._penalty.penalty != 1:
             logits = self._penalty(torch.stack(self._chosen, 1), logits)
+        if self._chosen and (self._each or self._once):
+            chosen = torch.stack(self._chosen, 1)
+            counts = torch.zeros_like(logits).scatter_add_(1, chosen, logits.new_ones(chosen.shape))
+            logits = logits - self._each * counts - self._once * (counts > 0)
         if self._greedy:
             tokens = logits.argmax(-1)
         else:

@@ -17,6 +17,8 @@ class Sampling:
     top_k: int = 0
     repetition_penalty: float = 1.0
     seed: int | None = None
+    frequency_penalty: float = 0.0  # taken from a logit for each time that its token was chosen
+    presence_penalty: float = 0.0  # and once, if it was
 
     def __post_init__(self) -> None:
         if not isinstance(self.temperature, Real) or not 0 <= self.temperature < math.inf:
@@ -26,6 +28,9 @@ class Sampling:
         penalty = self.repetition_penalty
         if not isinstance(penalty, Real) or not 0 < penalty < math.inf:
             raise InputError(f"repetition_penalty must be above 0, not {penalty!r}")
+        for name in ("frequency_penalty", "presence_penalty"):
+            if not isinstance(value := getattr(self, name), Real) or not abs(value) <= 2:
+                raise InputError(f"{name} must be from -2 to 2, not {value!r}")
         check_count("top_k", self.top_k, 0)
         if self.seed is not None:
             check_count("seed", self.seed, 0, 2**63 - 1)

@@ -1,5 +1,6 @@
 """The HFY steps over a query's shortlist, and the states that they read out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Self
@@ -27,6 +28,8 @@ class Recollection:
     scorer: MaxSim
     has_evidence: bool
     encoder: Encoder
+    keys: Tensor  # [tokens, key dim]
+    run: Callable[[Steps], Trace]  # the steps again, under other settings
 
     @classmethod
     def of(
@@ -54,20 +57,16 @@ class Recollection:
             for row, own in zip(rows, (states if stored else keys).split(lengths), strict=True):
                 row["states"] = own
         layout = Ragged(sizes, sum(lengths), max(lengths, default=0))
-        over_memories, over_tokens = map(Separation, settings.alpha, settings.beta)
-        trace = iterate(
-            query,
-            codec.decode(keys),
-            layout,
-            over_memories,
-            over_tokens,
-            settings.steps,
-            score=scorer.of_cosines(constants) if memories else None,
-            anchor=settings.anchor,
-            fused=uses_triton(device),
-        )
+        keys, score = codec.decode(keys), scorer.of_cosines(constants) if memories else None
+
+        def run(steps: Steps) -> Trace:
+            over_memories, over_tokens = map(Separation, steps.alpha, steps.beta)
+            given = query, keys, layout, over_memories, over_tokens, steps.steps
+            return iterate(*given, score=score, anchor=steps.anchor, fused=uses_triton(device))
+
         supported = bool(rows) and (not judge or has_evidence(searcher, scorer, ranking))
-        return cls(rows, shortlist.scores.tolist(), layout, trace, scorer, supported, encoder)
+        scores = shortlist.scores.tolist()
+        return cls(rows, scores, layout, run(settings), scorer, supported, encoder, keys, run)
 
     def hits(self) -> list[Hit]:
         return list(map(make_hit, self.rows, self.scores))

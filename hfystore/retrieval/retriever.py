@@ -6,8 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from hfystore.documents.checks import checked
-from hfystore.records import Hit
+from hfystore.records import Explanation, Hit
 from hfystore.retrieval.encoder import Encoder, Question
+from hfystore.retrieval.explanation import explain
 from hfystore.retrieval.hops import follow, merge
 from hfystore.retrieval.query import weigh
 from hfystore.retrieval.ranking import Ranking, Searcher
@@ -73,7 +74,7 @@ class Retriever:
 
         return self._read(run, where)
 
-    def rerank(self, text: str, candidates: Sequence[str]) -> list[float]:
+    def rerank(self, text: str, candidates: Sequence[str], max_tokens: int | None) -> list[float]:
         """Each text's score is that of its best passage, were it in the bank."""
         (question,) = self.encoder.questions([text])
         scorer = self._read(lambda searcher: searcher.scorer(searcher.query(question)), None)
@@ -83,7 +84,7 @@ class Retriever:
                 (n, row)
                 for n, candidate in enumerate(candidates[at : at + _BATCH], at)
                 if candidate.strip()
-                for row in self.encoder.prepare(checked(candidate))
+                for row in self.encoder.prepare(checked(self._cut(candidate, max_tokens)))
             ]
             if numbered:
                 owners, rows = zip(*numbered, strict=True)
@@ -102,6 +103,13 @@ class Retriever:
             [(w.start, w.end) for w in find_words(one) if word_terms(w.folded)[0] in telling]
             for one in texts
         ]
+
+    def explain(self, text: str, settings: Steps, where: Where | None) -> Explanation:
+        return explain(text, self.recollect(text, (), settings, where, 0, judge=True)[0], settings)
+
+    def _cut(self, text: str, tokens: int | None) -> str:
+        spans = self.encoder.model.vocabulary.encode(text.strip()).spans if tokens else ()
+        return text.strip()[: spans[tokens - 1][1]] if tokens and len(spans) > tokens else text
 
     def _read(self, reader: Callable[[Searcher], T], where: Where | None, exact: bool = False) -> T:
         return self._store.read(

@@ -44,10 +44,14 @@ def get_documents(snapshot: Snapshot, ids: list[str]) -> list[Document]:
     return [found[id_] for id_ in ids if id_ in found]
 
 
+def allowed_heads(snapshot: Snapshot, where: Where | None) -> np.ndarray:
+    rows, allowed = snapshot.heads, snapshot.matching(where)
+    return rows if allowed is None else rows[allowed[rows]]
+
+
 def list_ids(snapshot: Snapshot, where: Where | None, page: slice = slice(None)) -> list[str]:
     """Sorted, so that pages do not shift when the table is rewritten."""
-    heads, allowed = snapshot.heads, snapshot.matching(where)
-    ids = snapshot.column("id").take(heads if allowed is None else heads[allowed[heads]])
+    ids = snapshot.column("id").take(allowed_heads(snapshot, where))
     return ids.take(pc.sort_indices(ids)[page]).to_pylist()
 
 
@@ -71,11 +75,9 @@ def delete_documents(table: Table, ids: Iterable[str] | None, where: Where | Non
     if ids is None and (where is None or where == {}):
         raise InputError("delete needs ids or a filter; clear() empties a bank")
     with table.locked() as snapshot:
-        rows = snapshot.heads
+        rows = allowed_heads(snapshot, where)
         if ids is not None:
             rows = np.intersect1d(rows, snapshot.rows_of_ids(list(ids)))
-        if (allowed := snapshot.matching(where)) is not None:
-            rows = rows[allowed[rows]]
         if len(rows):
             table.delete(snapshot.values("id", rows))
         return len(rows)

@@ -57,11 +57,13 @@ class Probe:
         lengths = np.sqrt(np.einsum("ij,ij->i", self.keys, self.keys))
         return self.keys / np.maximum(lengths, 1e-12)[:, None]
 
-    def cues(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """The unit keys and the weights of the tokens that are worth looking up."""
-        heaviest = (-self.weights).argsort()[:most]
+    def cues(self, most: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The unit keys and weights of the tokens that are worth looking up, `most` to a group."""
+        heaviest = (-self.weights).argsort(kind="stable")
         heaviest = heaviest[: self.weights[heaviest].cumsum().searchsorted(_CUE_WEIGHT) + 1]
-        return self.units[heaviest], self.weights[heaviest]
+        groups = -(-len(heaviest) // most)
+        parts = np.array_split(heaviest, groups) if groups > 1 else [heaviest]
+        return [(self.units[part], self.weights[part]) for part in parts]
 
     def profile(self, memories: Sequence[Memory]) -> Profile[np.ndarray]:
         places = np.array([memory.place for memory in memories], np.int64)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -38,12 +38,15 @@ class Table:
         self._upkeep = Upkeep(self._path)
         self._refreshing = threading.Lock()
         self._closed = False
-        self._manifest_file, self._stamp = str(folder / MANIFEST), (0, 0)
+        self._manifest_file = str(folder / MANIFEST)
+        self._stamp: tuple[int, int] | None = None
         self._pruned = float("-inf")
+        self.check_usable()
         try:
             self._snapshot = Snapshot(lance.dataset(self._path))
             self.schema: pa.Schema = self._snapshot.dataset.schema
         except (OSError, ValueError) as error:
+            self._stamp = None
             self.check_usable()
             raise StoreError(f"cannot read the table in {folder}: {first_line(error)}") from error
 
@@ -58,10 +61,13 @@ class Table:
             about = os.stat(self._manifest_file)  # noqa: PTH116  each search comes here
         except OSError as error:
             raise StoreError(f"cannot read {self._manifest_file}: {error.strerror}") from error
-        if (stamp := (about.st_ino, about.st_mtime_ns)) != self._stamp:
-            now = manifests.read(self.folder)
-            if any(now.get(name, ".") != self._manifest[name] for name in ("data", "table")):
-                raise Reencoded(f"{self.folder} was re-encoded during this call: make it again")
+        if (stamp := (about.st_ino, about.st_ctime_ns)) != self._stamp:
+            on_disk = {"data": "."} | manifests.read(self.folder)
+            if on_disk | {"format": self._manifest["format"]} != self._manifest:
+                raise Reencoded(f"{self.folder} was re-encoded or replaced: try again")
+            if self._stamp is not None:  # it may be another table now, as after a restore
+                self._snapshot = Snapshot(lance.dataset(self._path))
+                vars(self).pop("_writable", None)
             self._stamp = stamp
 
     def latest(self) -> Snapshot:
@@ -78,7 +84,10 @@ class Table:
         attempt = 0
         while True:
             try:
-                return reader(self.latest())
+                # A reader that is too slow for the writers makes them wait.
+                in_peace = attempt >= 2 and os.access(self.folder, os.W_OK)
+                with self.locked() if in_peace else nullcontext(self.latest()) as snapshot:
+                    return reader(snapshot)
             except HfyError:
                 raise
             except (OSError, ValueError) as error:
@@ -115,6 +124,21 @@ class Table:
     def set_cells(self, id_: str, cells: Row) -> None:
         """Change small cells in every row of one document."""
         self._commit(lambda table: table.update(_among({id_}), cells))
+
+    def restamp(self, hashes: dict[str, str]) -> None:
+        """New hashes for documents whose fingerprint, the part before the colon, is as it was."""
+        with self.locked() as snapshot:
+            now = dict(
+                zip(*(snapshot.values(n, snapshot.heads) for n in ("id", "hash")), strict=True)
+            )
+            ids = [
+                id_ for id_ in hashes if hashes[id_].startswith(now.get(id_, "gone").split(":")[0])
+            ]
+            schema = pa.schema(map(self.schema.field, ("id", "hash")))
+            cells = pa.table([ids, [hashes[id_] for id_ in ids]], schema=schema)
+            self._commit(
+                lambda table: table.merge_insert("id").when_matched_update_all().execute(cells)
+            )
 
     def compact(self) -> None:
         """Merge fragments, and remove deleted rows and old versions from the disk."""

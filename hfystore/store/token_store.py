@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -144,8 +143,8 @@ class TokenStore:
         from hfystore.store.searching import check_probes, search_all
 
         check_count("k", k, 1, LARGEST_K)
-        if not isinstance(effort, int | float) or not 0 < effort < math.inf:
-            raise InputError(f"effort must be a number above 0, not {effort!r}")
+        if not isinstance(effort, int | float) or not 0 < effort <= 1e6:
+            raise InputError(f"effort must be above 0 and at most a million, not {effort!r}")
         probes = check_probes(queries, weights, self.codec("keys"), self.device)
         return self.read(lambda view: search_all(view, probes, k, where, None if exact else effort))
 

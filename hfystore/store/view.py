@@ -44,14 +44,15 @@ class View:
         index, (tokens, rows, fresh) = self.index, self._selection(allowed)
         if index.codebook is None or tokens <= SCAN_TOKENS:
             return self.everything(allowed)
-        units, weights = probe.cues(KEPT_SETS * LANES)
+        cues = probe.cues(KEPT_SETS * LANES)
         sketches = math.ceil(REACH.sketches * effort**0.75)
         # Hits in rows that are dead or filtered out are wasted, so ask for more.
         effort *= max(1.0, index.tokens / tokens) ** 0.75
         while (probes := math.ceil(REACH.probes * effort)) <= index.codebook.lists // 4:
             hits = math.ceil(REACH.hits * max(effort, effort**0.75))
             reach = Reach(probes, hits, sketches)
-            if len(found := index.search(units, weights, rows, count, reach)) == count:
+            each = [index.search(*group, rows, count, reach) for group in cues]
+            if len(found := np.unique(np.concatenate(each)) if each[1:] else each[0]) >= count:
                 return np.concatenate([found, fresh])
             effort *= 4
         return self.everything(allowed)

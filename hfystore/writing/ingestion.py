@@ -43,6 +43,7 @@ class Ingest:
             self._hashes[id_], self._sources[id_] = stored, source
             self._held[source].append(id_)
         self._leaving: dict[str, None] = {}  # deleted at the end, unless another file takes the id
+        self._stamps: dict[str, str] = {}  # of files that had to be parsed to be found unchanged
         self._contested: list[tuple[Document, str, float, str]] = []
 
     def run(self, listing: Listing, sync: bool) -> IngestReport:
@@ -58,6 +59,8 @@ class Ingest:
             for claim in self._contested:  # by now we know which ids their holders gave up
                 self._claim(*claim)
             writer.finish()
+        if self._stamps:
+            self._table.restamp(self._stamps)
         # In a file with a failure, a record that seems gone may be the one that failed.
         spared = {source for source, _ in report.failed}
         report.removed = [id_ for id_ in self._leaving if self._sources[id_] not in spared]
@@ -78,7 +81,7 @@ class Ingest:
             self._report.failed.append(Failure(_label(file), str(error)))
             return 0
         name = source.label
-        stamp = digest(hashlib.sha256(source.data).hexdigest(), source.ending, self._metadata)
+        stamp = digest(hashlib.sha256(source.data).hexdigest(), self._metadata)
         if self._sources.get(name) == name and self._hashes.get(name, "").endswith(f":{stamp}"):
             self._report.unchanged.append(name)
             return 0
@@ -103,7 +106,7 @@ class Ingest:
             share = left if is_whole else min(left, len(document.text))
             claim = document, seen[id_] + f":{stamp}" * is_whole, share, name
             left -= share
-            if self._sources.get(id_, document.source) == document.source:
+            if id_ not in self._sources or self._sources[id_] == document.source:
                 self._claim(*claim)
             else:
                 self._contested.append(claim)
@@ -116,14 +119,21 @@ class Ingest:
     def _claim(self, document: Document, stored: str, size: float, file: str) -> None:
         id_, report = str(document.id), self._report
         holder = self._sources.get(id_, document.source)
+        is_same = self._hashes.get(id_, "").partition(":")[0] == stored.partition(":")[0]
+        # An export, or input without a name, owns no id: it may add documents but not change any.
+        is_held = holder != document.source or (
+            holder != file and id_ in self._sources and not is_same
+        )
         try:
-            if holder != document.source and id_ not in self._leaving:
+            if is_held and id_ not in self._leaving:
                 raise InputError(
                     f"the id {id_!r} of {file} is held by {holder or 'a document from add()'}; "
                     "give one of them other ids with --id-prefix"
                 )
-            if self._hashes.get(id_, "").partition(":")[0] == stored.partition(":")[0]:
+            if is_same:
                 report.unchanged.append(id_)
+                if ":" in stored:
+                    self._stamps[id_] = stored
                 self._writer.advance(size)
             else:
                 self._writer.put(document, size, stored)
@@ -132,7 +142,7 @@ class Ingest:
             report.failed.append(Failure(file, str(error)))
             self._writer.advance(size)
         else:
-            self._sources[id_] = document.source
+            self._sources[id_], self._hashes[id_] = document.source, stored
             self._leaving.pop(id_, None)
 
 

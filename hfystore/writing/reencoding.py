@@ -99,7 +99,8 @@ def _drafting(folder: Path) -> Iterator[bool]:
 def _sweep(folder: Path) -> None:
     """Remove all data but what the manifest names."""
     data = manifests.read(folder)["data"]
-    unused = [folder / _DRAFT, *(path for path in folder.glob("data-*") if path.name != data)]
+    ours = folder.glob("data-" + "[0-9a-f]" * 8)
+    unused = [folder / _DRAFT, *(path for path in ours if path.name != data)]
     if data != ".":
         unused += [folder / data / MANIFEST, *(folder / name for name in _TOP_LEVEL_DATA)]
     with suppress(OSError):  # a reader may be writing an index there; the next sweep gets it

@@ -85,14 +85,14 @@ def test_sheets_give_their_name_and_rows_with_their_columns(bank, files):
     rows = [
         ["Our boats"],
         [],
-        ["name", "bought", "length"],
+        ["name", "bought", "# of seats"],
         ["Petrel", datetime.date(2027, 1, 2), 7.0],
     ]
     for row in rows:
         sheet.append([None, *row])
     book.save(files / "a.xlsx")
     bank.ingest(files)
-    text = "# Fleet\n\nOur boats\n\nname: Petrel\nbought: 2027-01-02\nlength: 7"
+    text = "# Fleet\n\nOur boats\n\nname: Petrel\nbought: 2027-01-02\n\\# of seats: 7"
     assert place_of(bank, "petrel") == (2, "Fleet", text)
 
 

@@ -6,11 +6,16 @@ from hfystore import HfyError
 from hfystore.documents import readers
 from hfystore.documents.folders import list_files
 from hfystore.documents.readers.html import read_html
+from hfystore.documents.readers.source import Skip
 
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return list(readers.read(readers.load(tmp_path / name)))
+
+
+def documents(*file):
+    return [item for item in read(*file) if not isinstance(item, Skip)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -107,23 +112,54 @@ CLEAN = 'id,text,year,price\n007,"Café, black",2027,1.5\n8,Tea,2026,2\n'
     ],
 )
 def test_a_table_is_the_same_however_it_was_saved(tmp_path, content):
-    assert [(d.id, d.text, d.metadata) for d in read(tmp_path, "a.csv", content)] == [
+    assert [(d.id, d.text, d.metadata) for d in documents(tmp_path, "a.csv", content)] == [
         ("007", "Café, black", {"year": 2027, "price": 1.5}),
         ("8", "Tea", {"year": 2026, "price": 2}),
     ]
 
 
 def test_a_table_without_a_text_column_is_spelled_out(tmp_path):
-    (row,) = read(tmp_path, "a.tsv", 'Parts\nname\tsize\n"Big bolt\t8\n')
+    (row,) = documents(tmp_path, "a.tsv", 'Parts\nname\tsize\n"Big bolt\t8\n')
     assert row.text == 'name: "Big bolt\nsize: 8'
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("id,text\n1,a\n2,b,c\n3,d", "line 3"), ('id,text\n1,"a\n2,b', "quotation")],
+    [
+        ("id,text\n1,a\n2,b,c\n3,d", "line 3"),
+        ('id,text\n1,"a\n2,b', "line 2"),
+        ('id,text\n1,"a\n2,b\n3,"c"', "line 2"),
+    ],
 )
 def test_an_ambiguous_table_is_named_with_its_cause(tmp_path, content, cause):
     assert any(cause in getattr(item, "reason", "") for item in read(tmp_path, "a.csv", content))
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("name,,price\nbolt,M4,3\nnut,M5,4", "name: bolt\ncolumn 2: M4\nprice: 3"),
+        ("name,price\nbolt,3,new\nnut,4,old", "name: bolt\nprice: 3\ncolumn 3: new"),
+        ("Source,UN\nland,2020,2021\nPeru,3,4\nChad,5,6", "land: Peru\n2020: 3\n2021: 4"),
+        ("text\nHello, world, again,\nYes", "Hello, world, again,"),
+        ("question\nWhy, though?\nHow, then?", "question: Why, though?"),
+    ],
+)
+def test_no_row_is_taken_for_the_header(tmp_path, content, first):
+    assert documents(tmp_path, "a.csv", content)[0].text == first
+
+
+def test_a_number_that_reads_two_ways_stays_text(tmp_path):
+    found = documents(tmp_path, "a.csv", "text;n\na;1.250,50\nb;1.250\nc;0,125\nd;1,250")
+    assert [d.metadata["n"] for d in found] == [1250.5, "1.250", 0.125, "1,250"]
+
+
+def test_keys_are_not_code_and_what_is_listed_can_be_read(tmp_path):
+    for name in ("id_rsa", "server.pem", "poetry.lock", "nginx.conf", "Makefile", "README"):
+        (tmp_path / name).write_text("text")
+    listed = list_files(tmp_path).files
+    assert [path.name for path in listed] == ["Makefile", "README", "nginx.conf"]
+    assert all(next(readers.read(readers.load(path))).text == "text" for path in listed)
 
 
 def test_the_rules_of_the_repository_above_a_folder_hold(tmp_path):

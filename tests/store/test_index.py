@@ -73,6 +73,12 @@ def test_every_survivor_is_found_after_deleting_and_adding_again(store):
             assert {int(id_) for id_ in top(store, MATRICES[n], 50)} <= expected.keys()
 
 
+def test_the_tail_of_a_long_query_finds_candidates(store):
+    noise = np.random.default_rng(1).normal(size=(100, 32))
+    for n in range(5):
+        assert top(store, np.concatenate([noise, MATRICES[n][:40]])) == [str(n)]
+
+
 def test_k_beyond_what_faiss_returns_still_gives_everything_once(store):
     assert sorted(map(int, top(store, MATRICES[0][:1], 5000))) == list(range(len(MATRICES)))
 

@@ -1,4 +1,6 @@
 import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import lancedb
 import numpy as np
@@ -131,6 +133,31 @@ def test_a_reader_whose_version_is_pruned_moves_on(store):
 
     assert len(store.table.read(read)) == 1
     assert len(attempts) == 2
+
+
+def test_a_reader_that_is_too_slow_for_a_writer_still_finishes(store):
+    store.add(["a"], [[[1, 0]]])
+    writer, writes = TokenStore.open(store.path), []
+
+    def write(n):
+        writer.add(["a"], [[[n, 1]]])
+        writer.optimize()
+
+    def read(snapshot):
+        writes.append(pool.submit(write, len(writes)))
+        wait(writes, timeout=1)
+        return snapshot.take(np.array([0]), ["keys"])
+
+    with ThreadPoolExecutor(1) as pool:
+        assert len(store.table.read(read)) == 1
+
+
+def test_a_store_that_is_replaced_under_a_handle_is_read_anew(store):
+    store.add(["a"], [[[1, 0]]])
+    assert ids_of(store.search([[1, 0]])) == ["a"]
+    shutil.rmtree(store.path)
+    TokenStore.create(store.path, 2).add(["b"], [[[1, 0]]])
+    assert ids_of(store.search([[1, 0]])) == ["b"]
 
 
 def test_creating_and_opening_never_harm_what_is_there(store, tmp_path):

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -27,9 +28,7 @@ def read_word(source: Source) -> Iterator[Item]:
         convert_image=lambda _image: [],
     )
     text = read_html(page.value)[0]
-    if not text:
-        raise ReadError("the document has no text, only images perhaps")
-    return source.whole(text, headline(text))
+    return _unless_scanned(source, text, headline(text))
 
 
 def read_slides(source: Source) -> Iterator[Item]:
@@ -39,11 +38,12 @@ def read_slides(source: Source) -> Iterator[Item]:
     for slide in Presentation(_archive(source)).slides:
         title = slide.shapes.title
         name = " ".join(title.text.split()) if title is not None and title.has_text_frame else ""
-        blocks = [name and f"# {name}", *_shapes(s for s in slide.shapes if s != title)]
+        blocks = list(_shapes(shape for shape in slide.shapes if shape != title))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
             blocks.append(notes.text)
-        pages.append("\n\n".join(filter(str.strip, blocks)).replace("\v", "\n"))
-    return source.whole(_paged(pages))
+        blocks = [name and f"# {name}", *(_no_headings(b.replace("\v", "\n")) for b in blocks)]
+        pages.append("\n\n".join(filter(str.strip, blocks)))
+    return _unless_scanned(source, _paged(pages))
 
 
 def read_sheets(source: Source) -> Iterator[Item]:
@@ -55,11 +55,17 @@ def read_sheets(source: Source) -> Iterator[Item]:
             return source.whole(_paged(map(_sheet, book.worksheets)))
 
 
+def _unless_scanned(source: Source, text: str, title: str | None = None) -> Iterator[Item]:
+    if not text.strip() and any(
+        "/media/" in name for name in zipfile.ZipFile(_archive(source)).namelist()
+    ):
+        raise ReadError("it has no text, only images: run OCR on it first")
+    return source.whole(text, title)
+
+
 def _archive(source: Source) -> io.BytesIO:
     if source.data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ReadError(
-            f"it needs a password, or has an old format: save it as plain {source.ending}"
-        )
+        raise ReadError("it needs a password, or has an old format under a new name")
     parts = zipfile.ZipFile(file := io.BytesIO(source.data)).infolist()
     # zipfile stops at the size that a part declares, so the declared sizes can be trusted.
     if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
@@ -72,6 +78,10 @@ def _archive(source: Source) -> io.BytesIO:
             limit = f"the limit of {LARGEST_PART >> 20} MiB"
             raise ReadError(f"unpacked, its {part.filename} is larger than {limit}")
     return file
+
+
+def _no_headings(text: str) -> str:
+    return re.sub(r"(?m)^ {0,3}(?=#{1,6}\s|[-=]+$)", r"\\", text)
 
 
 def _paged(pages: Iterable[str]) -> str:
@@ -100,13 +110,13 @@ def _sheet(sheet: Any) -> str:
     first, width = find_header(rows[:LEADING_ROWS]), max(map(len, rows))
     if width == 1 or first == len(rows) - 1:  # not a table
         first = len(rows)
-    blocks = [f"# {sheet.title}", *(" ".join(filter(None, row)) for row in rows[:first])]
+    blocks = [" ".join(filter(None, row)) for row in rows[:first]]
     names = column_names([*rows[first], *[""] * width][:width]) if first < len(rows) else []
     for row in rows[first + 1 :]:
         blocks.append(
             "\n".join(f"{n}: {cell}" for n, cell in zip(names, row, strict=False) if cell)
         )
-    return "\n\n".join(blocks)
+    return "\n\n".join([f"# {sheet.title}", *map(_no_headings, blocks)])
 
 
 def _spelled(value: Any) -> str:

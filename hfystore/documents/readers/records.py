@@ -121,7 +121,7 @@ def _document(record: Any, source: Source) -> Item:
         origin = fields.pop(_EXPORTED).get("source")
         fields.pop("title", None)
     if text is None:
-        text = "\n".join(f"{key}: {value}" for key, value in fields.items() if value is not None)
+        text = spell_out(fields)
     if isinstance(text, str) and not f"{title or ''}{text}".strip():
         return Skip(source.label, "a record without text")
     document = Document(text, None, None if title is None else str(title), fields | nested, origin)

@@ -23,7 +23,7 @@ class Skip(Failure):
 class Source:
     data: bytes
     name: str | None  # the source of its documents
-    ending: str
+    read_as: str  # a file name that gives its format
     id_prefix: str = ""
 
     @property

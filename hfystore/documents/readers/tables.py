@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from hfystore.documents.readers.records import ID_FIELDS, TEXT_FIELDS, from_record
-from hfystore.documents.readers.source import Item, Source
+from hfystore.documents.readers.source import Item, Skip, Source
 from hfystore.errors import ReadError
 from hfystore.records import Failure
 
@@ -19,7 +19,12 @@ LEADING_ROWS = 100  # the separator and the header are judged on these
 _SEPARATORS = ",;\t|"
 # Codes such as 007, 1e5 and card numbers are not numbers.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?")
-_DECIMAL_COMMA = re.compile(r"-?\d+,(?:\d{1,2}|\d{4,})")  # with three digits, it may be thousands
+_GROUPED = {
+    ",": re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?"),
+    ";": re.compile(r"-?(?:[0-9]{1,3}(?:\.[0-9]{3})+|[0-9]+),[0-9]+"),
+}
+_EITHER_WAY = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")  # thousands or decimals
+_YEAR = re.compile(r"(?:19|20)[0-9]{2}")
 
 
 def read_csv(source: Source) -> Iterator[Item]:
@@ -28,18 +33,23 @@ def read_csv(source: Source) -> Iterator[Item]:
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.IGNORECASE)):
         separator, lines[0] = declared[1], "\n"
     else:
-        order = _SEPARATORS if source.ending == "csv" else "\t" + _SEPARATORS
+        order = _SEPARATORS if source.read_as.lower().endswith(".csv") else "\t" + _SEPARATORS
         separator = max(order, key=lambda candidate: _fit(lines, candidate))
     rows = _rows(lines, separator)
-    leading = list(islice(rows, LEADING_ROWS))
-    if not leading:
+    if not (leading := list(islice(rows, LEADING_ROWS))):
         return
-    first = find_header([cells for _, cells in leading])
+    first = 0 if _is_prose(lines, separator) else find_header([cells for _, cells in leading])
     header = leading[first][1]
-    names = column_names(header)
-    for line, cells in chain(leading[first + 1 :], rows):
-        if len(names) == 1:  # nothing to separate, so a comma needs no quotes
-            cells = [separator.join(cells)]
+    body: Iterator[tuple[int, Cells]] = chain(leading[first + 1 :], rows)
+    yield from [Skip(source.label, "a row above the header")] * first
+    if len(header) == 1:  # nothing to separate, so a comma needs no quotes
+        whole = csv.reader(lines, delimiter=separator)
+        body = ((whole.line_num, [separator.join(cells)]) for cells in whole if trimmed(cells))
+        body = islice(body, first + 1, None)
+    width = len(header) if len(header) == 1 else _usual_width([c for _, c in leading[first:]])
+    has_text = any(cell.strip().lower() in TEXT_FIELDS for cell in header)
+    names = column_names([*header, *[""] * (0 if has_text else width - len(header))])
+    for line, cells in body:
         if len(cells) > len(names):
             reason = f"line {line} has {len(cells)} cells, and the header {len(names)}"
             yield Failure(source.label, f"{reason}: put quotes around a cell with {separator!r}")
@@ -48,16 +58,28 @@ def read_csv(source: Source) -> Iterator[Item]:
 
 
 def find_header(rows: Sequence[Cells]) -> int:
-    """The first row that is as wide as the table. Those above it are titles or notes."""
-    usual = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+    """The first row that spans the table. Those above it are titles or notes."""
+    usual = _usual_width(rows)
     for n, cells in enumerate(rows):
         filled = [cell.strip().lower() for cell in cells if cell.strip()]
-        # The first column may have no name, as when it numbers the rows.
-        if set(filled) & set(TEXT_FIELDS) or len(filled) + (not cells[0].strip()) >= usual:
+        if set(filled) & set(TEXT_FIELDS):
             return n
-        if len(filled) > 2 and 2 * len(filled) > usual:
-            return n
+        if len(cells) >= usual or (len(filled) > 2 and 2 * len(filled) > usual):
+            is_data = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in filled)
+            return n - 1 if is_data and n and len(rows[n - 1]) > 1 else n
     return 0
+
+
+def _usual_width(rows: Sequence[Cells]) -> int:
+    return Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+
+
+def _is_prose(lines: list[str], separator: str) -> bool:
+    """One column, in whose sentences the separator is punctuation."""
+    head, *rest = islice(filter(str.strip, lines), LEADING_ROWS)
+    is_tight = re.search(rf"{re.escape(separator)}\S", "".join(rest))
+    is_named = _fit(rest[:9], separator)[0]
+    return separator in ",;" and separator not in head and not is_tight and not is_named
 
 
 def column_names(header: Cells) -> list[str]:
@@ -77,14 +99,16 @@ def trimmed(cells: Cells) -> Cells:
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, Cells]]:
     """The rows that are not empty, each with its line."""
     quoting: Any = csv.QUOTE_MINIMAL
-    try:
-        for _ in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-            pass
-    except csv.Error as error:
-        if separator == "\t":  # such files often use quotation marks as plain characters
-            quoting = csv.QUOTE_NONE
-        elif "end of data" in str(error):
-            raise ReadError("a quotation mark opens a cell, and none closes it") from error
+    strict, done = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
+    while quoting == csv.QUOTE_MINIMAL and done < len(lines):
+        try:
+            next(strict)
+        except csv.Error as error:
+            if separator == "\t":  # such files often use quotation marks as plain characters
+                quoting = csv.QUOTE_NONE
+            elif strict.line_num > done + 1 or "end of data" in str(error):
+                raise ReadError(f"line {done + 1} opens a quotation that is not closed") from error
+        done = strict.line_num
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
     return ((reader.line_num, cells) for cells in map(trimmed, reader) if cells)
 
@@ -106,8 +130,18 @@ def _record(names: list[str], cells: Cells, separator: str) -> dict[str, Any]:
         if cell and name.lower() in (*TEXT_FIELDS, *ID_FIELDS, "title"):
             record[name] = cell
         elif cell:
-            if separator == ";" and _DECIMAL_COMMA.fullmatch(cell):
-                cell = cell.replace(",", ".")
-            record[name] = json.loads(cell) if _NUMBER.fullmatch(cell) else cell
+            record[name] = _number_or_text(cell, separator)
             lines.append(f"{name}: {cell}")
     return record if has_text else record | {"text": "\n".join(lines)}
+
+
+def _number_or_text(cell: str, separator: str) -> Any:
+    """Spreadsheets separate with semicolons where the decimal mark is a comma."""
+    plain = cell
+    if separator == ";" and _EITHER_WAY.fullmatch(cell):
+        return cell
+    if separator in _GROUPED and _GROUPED[separator].fullmatch(cell):
+        plain = (
+            cell.replace(",", "") if separator == "," else cell.replace(".", "").replace(",", ".")
+        )
+    return json.loads(plain) if _NUMBER.fullmatch(plain) else cell

@@ -47,7 +47,7 @@ def to_lanes(vectors: np.ndarray, padded: int, zero: float) -> tuple[np.ndarray,
         for group in range(padded // 4):
             lanes_of_fours[n // LANES, group, n % LANES, 0] = fours[group]
         affine[n // LANES, 0, n % LANES] = total * zero
-        affine[n // LANES, 1, n % LANES] = 1 / np.sqrt(max(squares, 1))
+        affine[n // LANES, 1, n % LANES] = 1 / np.sqrt(squares) if squares else 0
     return query, affine
 
 

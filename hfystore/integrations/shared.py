@@ -1,0 +1,20 @@
+"""What the adapters share."""
+
+import os
+from typing import Any
+
+from hfystore.bank import Bank
+from hfystore.records import Hit
+
+BankOrPath = Bank | str | os.PathLike
+
+
+def opened(bank: BankOrPath) -> Bank:
+    return bank if isinstance(bank, Bank) else Bank.open(bank)
+
+
+def place_and_metadata(hit: Hit) -> dict[str, Any]:
+    """Where a passage is, under the user's own metadata."""
+    names = ("source", "title", "page", "heading", "start", "end")
+    place = {name: getattr(hit, name) for name in names if getattr(hit, name) is not None}
+    return place | hit.metadata
