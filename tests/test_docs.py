@@ -6,22 +6,30 @@ import shlex
 import pytest
 from tiny import ROOT
 
+from hfystore import Bank
 from hfystore.cli.app import run
+from hfystore.server.app import create_app
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/reference.md"])
-def test_the_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/reference.md", "docs/serving.md"]
+)
+def test_the_examples_run(page, tmp_path, monkeypatch, serve):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
-    names = {}
+    names, address = {}, ""
     for language, code in blocks:
         if language == "python":
-            exec(code, names)
-        else:
-            for arguments in re.findall(r"^hfystore (.*)", code, re.MULTILINE):
-                assert run(shlex.split(arguments, comments=True)) == 0
+            exec(code.replace("http://127.0.0.1:8000", address), names)
+            continue
+        for arguments in re.findall(r"^hfystore (.*)", code, re.MULTILINE):
+            command, *rest = shlex.split(arguments, comments=True)
+            if command == "serve":  # on a free port, and without waiting for it to end
+                address = serve(create_app(Bank.open(rest[0])))
+            else:
+                assert run([command, *rest]) == 0
 
 
 def test_links_between_pages_lead_somewhere():

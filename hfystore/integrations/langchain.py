@@ -5,6 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from hfystore import records
@@ -14,13 +15,15 @@ from hfystore.integrations.shared import BankOrPath, opened, place_and_metadata
 
 with needing("langchain"):
     from langchain_core.documents import Document
+    from langchain_core.embeddings import Embeddings
     from langchain_core.language_models.chat_models import BaseChatModel, generate_from_stream
     from langchain_core.messages import AIMessageChunk, BaseMessage
     from langchain_core.messages.ai import UsageMetadata
     from langchain_core.outputs import ChatGenerationChunk, ChatResult
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.vectorstores import VectorStore
-    from pydantic import BeforeValidator, Field
+    from pydantic import BeforeValidator, ConfigDict, Field
+    from pydantic_core import to_jsonable_python
 
 OpenBank = Annotated[Bank, BeforeValidator(opened)]
 _ROLES = {"system": "system", "human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -39,9 +42,12 @@ class HfyVectorStore(VectorStore):
         *,
         embedding_function: Any = None,
         persist_directory: str | None = None,
+        collection_name: str | None = None,
         **options: Any,
     ) -> None:
-        if (bank := persist_directory if bank is None else bank) is None:
+        if bank is None or isinstance(bank, Embeddings):
+            bank = persist_directory and Path(persist_directory, collection_name or "")
+        if bank is None:
             self._temporary = tempfile.TemporaryDirectory(prefix="hfystore-")
             bank = self._temporary.name
         self.bank = bank if isinstance(bank, Bank) else Bank.create(bank, exist_ok=True, **options)
@@ -74,17 +80,19 @@ class HfyVectorStore(VectorStore):
         ids: Sequence[str | None] | None = None,
         **_: Any,
     ) -> list[str]:
-        """As in LangChain's other stores, a text without an id gets a random one."""
+        """A text without an id gets a random one. A blank text leaves no document under its id."""
         texts = list(texts)
         metadatas, ids = metadatas or [{}] * len(texts), ids or [None] * len(texts)
         if not len(texts) == len(metadatas) == len(ids):
             raise InputError(f"{len(texts)} texts, {len(metadatas)} metadatas and {len(ids)} ids")
-        return self.bank.add(
-            [
-                records.Document(text, id_ or str(uuid.uuid4()), metadata=metadata)
-                for text, metadata, id_ in zip(texts, metadatas, ids, strict=True)
-            ]
+        named = [id_ or str(uuid.uuid4()) for id_ in ids]
+        given = list(zip(texts, named, to_jsonable_python(metadatas, fallback=str), strict=True))
+        self.bank.add(
+            [records.Document(t, i, metadata=about) for t, i, about in given if t.strip()]
         )
+        if blank := [id_ for text, id_, _ in given if not text.strip()]:  # such as an empty page
+            self.bank.delete(blank)
+        return named
 
     def delete(self, ids: list[str] | None = None, **options: Any) -> bool:
         """By ids or by `filter`. With neither it refuses: `bank.clear()` empties a bank."""
@@ -101,6 +109,7 @@ class HfyVectorStore(VectorStore):
         self, query: str, k: int = 4, **options: Any
     ) -> list[tuple[Document, float]]:
         """Higher is better. `filter` is a Mongo filter."""
+        options.pop("fetch_k", None)  # filters apply before any cut, so there is no need for it
         threshold, where = options.pop("score_threshold", None), _where(options)
         return [
             # What was read from a file also says where it stands.
@@ -116,6 +125,8 @@ class HfyVectorStore(VectorStore):
 class HfyRetriever(BaseRetriever):
     """Passages, with their score and place in the metadata."""
 
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
+
     bank: OpenBank
     k: int = 4
     where: dict[str, Any] | None = None
@@ -125,10 +136,10 @@ class HfyRetriever(BaseRetriever):
     def _get_relevant_documents(
         self, query: str, *, run_manager: Any, **options: Any
     ) -> list[Document]:
-        own: dict[str, Any] = {"k": self.k, "where": _where(options) or self.where}
-        hits = self.bank.search(
-            query, **own | {"hops": self.hops, "distinct": self.distinct} | options
-        )
+        own: dict[str, Any] = {"k": self.k, "hops": self.hops, "distinct": self.distinct}
+        own["where"] = _where(options, self.where)
+        options.pop("verbose", None)
+        hits = self.bank.search(query, **own | options)
         return [_document(hit, {"score": hit.score} | place_and_metadata(hit)) for hit in hits]
 
     async def _aget_relevant_documents(self, query: str, **options: Any) -> list[Document]:
@@ -137,6 +148,8 @@ class HfyRetriever(BaseRetriever):
 
 class ChatHfy(BaseChatModel):
     """Answers by injection. `options`, here or in a call, are those of `Bank.ask`."""
+
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
 
     bank: OpenBank
     options: dict[str, Any] = Field(default_factory=dict)
@@ -164,7 +177,10 @@ class ChatHfy(BaseChatModel):
         *history, (role, question) = map(_turn, messages)
         if role != "user":
             raise InputError("the last message must be the user's")
-        options = self.options | options | ({"stop": stop} if stop else {})
+        where = _where(options, self.options.get("where"))
+        options = self.options | options | {"where": where} | ({"stop": stop} if stop else {})
+        if "max_tokens" in options:
+            options["max_new_tokens"] = options.pop("max_tokens")
         stream = self.bank.stream(question, history=history, **options)
         for piece in stream:
             yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
@@ -183,9 +199,9 @@ class ChatHfy(BaseChatModel):
         yield ChatGenerationChunk(message=last)
 
 
-def _where(options: dict[str, Any]) -> Any:
-    """Takes the filter out of `options`, under LangChain's name or ours."""
-    filters = [options.pop(name) for name in ("filter", "where") if name in options]
+def _where(options: dict[str, Any], fixed: Any = None) -> Any:
+    """Takes the filter out of `options`, under LangChain's name or ours. It can only narrow."""
+    filters = [fixed, *(options.pop(name) for name in ("filter", "where") if name in options)]
     return {"$and": kept} if (kept := [one for one in filters if one]) else None
 
 

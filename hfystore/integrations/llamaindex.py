@@ -29,7 +29,7 @@ with needing("llamaindex"):
 Filters = MetadataFilters | Where | None
 
 _OPERATORS = {"==": "$eq", "!=": "$ne", ">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
-_OPERATORS |= {"in": "$in", "nin": "$nin", "any": "$in", "contains": "$eq"}
+_OPERATORS |= {"in": "$in", "nin": "$nin", "any": "$in"}
 
 
 class HfyRetriever(BaseRetriever):
@@ -79,6 +79,7 @@ class HfyQueryEngine(BaseQueryEngine):
     ) -> None:
         super().__init__(options.pop("callback_manager", None))
         self.bank, self._streaming = opened(bank), streaming
+        options.setdefault("k", options.pop("similarity_top_k", None))
         self._options = {"where": _where(filters)} | options
 
     def _query(self, query_bundle: QueryBundle) -> Any:

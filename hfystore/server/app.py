@@ -1,5 +1,6 @@
 """The application: its routes, its page, and what wraps them."""
 
+import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from starlette.exceptions import HTTPException
 
 from hfystore.bank import Bank
+from hfystore.errors import InputError
 from hfystore.server import chat, documents, retrieval
 from hfystore.server.guard import Guard
 from hfystore.server.lanes import Lanes, Work
@@ -30,6 +32,9 @@ def create_app(
     bank: Bank, api_key: str | None = None, origins: Collection[str] = (), read_only: bool = False
 ) -> FastAPI:
     """Without `api_key`, it answers only requests that are addressed to this machine's loopback."""
+    origins = [origin.rstrip("/").lower() for origin in origins]
+    if not all(re.fullmatch(r"[\w-]+://[^/*]+", origin) for origin in origins):
+        raise InputError("an allowed origin names one site, such as https://app.example")
     lanes, registry = Lanes(bank, read_only), CollectorRegistry()
 
     @asynccontextmanager

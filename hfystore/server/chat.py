@@ -21,7 +21,7 @@ from hfystore.settings import LARGEST_SHORTLIST, MOST_HOPS
 router = APIRouter(tags=["OpenAI"])
 
 MODEL, PLAIN_MODEL = "hfystore", "hfystore-plain"
-_SOURCES = re.compile(r"\n\nSources:(\n+\[\d+\] .*)+\s*\Z")
+_SOURCES = re.compile(r"\n\nSources:(?:\n++\[\d++\] .*+)++")
 _NO_EFFECT = {"user", "metadata", "store", "service_tier", "safety_identifier", "prediction"}
 _NO_EFFECT |= {"parallel_tool_calls", "prompt_cache_key", "prompt_cache_options"}
 _NO_EFFECT |= {"prompt_cache_retention"}
@@ -50,14 +50,15 @@ class TextPart(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[TextPart]
+    content: str | list[TextPart] | None = None
+    tool_calls: Annotated[list[Any], Field(max_length=0)] | None = None
 
     def turn(self) -> tuple[str, str]:
-        parts = self.content
+        parts = self.content or ""
         text = parts if isinstance(parts, str) else "\n".join(part.text for part in parts)
         if self.role == "assistant":  # our own list of sources, sent back by a chat app
-            start = text.rfind("\n\nSources:")
-            return self.role, text[:start] if _SOURCES.match(text, max(start, 0)) else text
+            start = max(0, text.rfind("\n\nSources:"))
+            return self.role, text[:start] if _SOURCES.fullmatch(text.rstrip(), start) else text
         return "user" if self.role == "user" else "system", text
 
 
@@ -103,13 +104,14 @@ class ChatRequest(Body):
         if not spoken or turns[spoken[-1]][0] != "user":
             raise Refusal(400, "the last message must be the user's", "messages")
         question = turns.pop(spoken[-1])[1]
-        same = "temperature frequency_penalty presence_penalty stop top_k repetition_penalty"
+        same = "temperature frequency_penalty presence_penalty top_k repetition_penalty"
         names = [*same.split(), "where", "k", "hops", "inject", "abstain"]
         options = {name: getattr(self, name) for name in names} | {
             "top_p": None if self.top_p is None else max(self.top_p, 1e-9),
             "seed": None if self.seed is None else self.seed % 2**63,
             "max_new_tokens": self.max_completion_tokens or self.max_tokens or 512,
             "history": turns,
+            "stop": list(filter(None, self.stop if isinstance(self.stop, list) else [self.stop])),
         }
         options |= {"inject": "none"} if self.model == PLAIN_MODEL else {}
         return question, {name: value for name, value in options.items() if value is not None}
@@ -246,6 +248,6 @@ def _sources(citations: list[Hit]) -> str:
     """Chat apps draw Markdown, so a document's words go in a code span, where they stay text."""
     places = ((h.title, h.heading, f"page {h.page}" if h.page else None, h.id) for h in citations)
     names = (", ".join(dict.fromkeys(filter(None, place))) for place in places)
-    spans = (" ".join(name.replace("`", "'").split()) for name in dict.fromkeys(names))
+    spans = (" ".join(name.replace("`", "'").split()) for name in names)
     lines = "".join(f"\n\n[{n}] `{span}`" for n, span in enumerate(spans, 1))
     return lines and f"\n\nSources:{lines}"

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
-from functools import partial
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from hfystore.records import Document, File, IngestReport
+from hfystore.documents.readers import is_read
+from hfystore.records import Document, Failure, File, IngestReport
 from hfystore.server.lanes import Lanes, Work
 from hfystore.server.replies import Refusal, reply
 from hfystore.server.schemas import Body, Where
@@ -74,29 +75,45 @@ async def upload_files(
     work: Work,
     files: list[UploadFile],
     metadata: Annotated[str | None, Form(description="A JSON object for all of them.")] = None,
-    id_prefix: Annotated[str, Form()] = "",
+    id_prefix: Annotated[str, Form(description="Goes before the names and the records' ids.")] = "",
+    from_folder: Annotated[bool, Form(description="Skip what ingest skips by its name.")] = False,
     progress: Annotated[
         bool, Query(description="Stream lines of progress, then the report.")
     ] = False,
 ) -> Response:
     """Store files under their names. A file that cannot be read is listed in `failed`."""
-    given = [File(await file.read(), file.filename or None) for file in files]
+    names = [id_prefix + (file.filename or "") for file in files]
+    if len(set(names)) < len(names):
+        raise Refusal(400, "two files have the same name", "files")
+    given = [File(await file.read(), name or None) for file, name in zip(files, names, strict=True)]
+    unread = {name for name in names if from_folder and not is_read(PurePath(name).name)}
     about = parse_json("metadata", metadata)
-    ingest = partial(work.bank.ingest, given, metadata=about, id_prefix=id_prefix)
+
+    def ingest(on_progress: Callable[[Progress], None] | None = None) -> IngestReport:
+        wanted = [file for file in given if file.name not in unread]
+        report = work.bank.ingest(
+            wanted, metadata=about, id_prefix=id_prefix, on_progress=on_progress
+        )
+        report.skipped += [Failure(name, "not a format that is read") for name in sorted(unread)]
+        return report
+
     if not progress:
         return reply(await work.writes.run(ingest))
     lines = _with_progress(work, ingest)
     return await Stream.of(request, lines, lambda item: to_json(item).decode() + "\n", _LINES)
 
 
-async def _with_progress(work: Lanes, ingest: "partial[IngestReport]") -> AsyncGenerator[Any]:
+async def _with_progress(work: Lanes, ingest: Callable[..., IngestReport]) -> AsyncGenerator[Any]:
     latest = deque([Progress()], maxlen=1)
-    async with work.writes.turn():
-        running = work.writes.step(ingest, on_progress=latest.append)
+    running = asyncio.create_task(work.writes.run(ingest, latest.append))
+    try:
+        await asyncio.sleep(0)  # a full queue refuses at once
         while not running.done():
             yield {"progress": replace(latest[0])}
             await asyncio.wait([running], timeout=0.25)
-    yield {"report": running.result()}
+        yield {"report": running.result()}
+    finally:
+        running.cancel()
 
 
 @router.get("", response_model=Page)

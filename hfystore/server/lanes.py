@@ -46,7 +46,12 @@ class Lane:
 
     async def run(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         async with self.turn():
-            return await self.step(call, *arguments, **options)
+            running = self.step(call, *arguments, **options)
+            try:
+                return await asyncio.shield(running)
+            except asyncio.CancelledError:
+                await asyncio.wait([running])  # a thread cannot be stopped, so it keeps its turn
+                raise
 
 
 class Lanes:

@@ -135,11 +135,13 @@ class RerankRequest(Body):
     rank_fields: list[str] | None = Field(None, max_length=64)
     return_documents: bool | None = None
     max_tokens_per_doc: int | None = Field(None, ge=1)
+    max_chunks_per_doc: None = None
     priority: int | None = None
 
     def texts(self) -> list[str]:
         fields = self.rank_fields or ["text"]
         records = [{"text": one} if isinstance(one, str) else one for one in self.documents]
+        records = [{key: v for key, v in record.items() if v is not None} for record in records]
         if not all(record.keys() & fields for record in records):
             raise Refusal(400, f"each document needs one of the fields {fields}", "documents")
         texts = ("\n".join(str(r[name]) for name in fields if name in r) for r in records)

@@ -91,9 +91,7 @@ class TokenStore:
         metadata: Iterable[Mapping[str, Any] | None] | None = None,
     ) -> list[str]:
         """Store or replace one matrix, tokens x dim, under each id, all in one commit."""
-        import torch
-
-        from hfystore.store.vectors import as_matrix
+        from hfystore.store.vectors import encode_matrices
 
         ids, matrices = check_ids(ids), list(matrices)
         if metadata is None or isinstance(metadata, Mapping):
@@ -102,9 +100,8 @@ class TokenStore:
         if not len(ids) == len(matrices) == len(about):
             raise InputError(f"{len(ids)} ids, {len(matrices)} matrices, {len(about)} of metadata")
         rows: dict[str, Row] = {}
-        codec = self.codec("keys")
-        for id_, matrix, text in zip(ids, matrices, about, strict=True):
-            keys = codec.encode(torch.from_numpy(as_matrix(f"matrix {id_!r}", matrix, self.dim)))
+        encoded = encode_matrices(ids, matrices, self.codec("keys"))
+        for id_, keys, text in zip(ids, encoded, about, strict=True):
             row = {"id": id_, "part": 0, "uid": catalog.make_uid(id_, keys.data), "keys": keys}
             rows[id_] = row | {"length": len(keys), "lead": 0, "metadata": text}
         if rows:

@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 from langchain_core.documents import Document
 from langchain_core.output_parsers import StrOutputParser
@@ -41,6 +43,17 @@ def test_an_app_switches_by_its_import(tiny_model):
         search_type="similarity_score_threshold", search_kwargs={"score_threshold": 0.3}
     )
     assert (len(picky.invoke("ferry is late")), picky.invoke("walrus")) == (2, [])
+
+
+def test_no_filter_is_dropped_and_a_loaders_pages_are_taken(bank):
+    about = [{"team": "x", "day": date(2027, 1, 2)}, {"team": "y"}, {}]
+    HfyVectorStore(bank).add_texts(["The ferry.", "The ferry too.", " "], about)
+    retriever = HfyRetriever(bank=bank, where={"team": "x"})
+    assert [found.metadata["day"] for found in retriever.invoke("ferry")] == ["2027-01-02"]
+    assert retriever.invoke("ferry", filter={"team": "y"}) == []
+    for kind in (HfyRetriever, ChatHfy):
+        with pytest.raises(ValueError, match="filter"):
+            kind(bank=bank, filter={"team": "x"})
 
 
 def test_an_empty_delete_deletes_nothing(handbook):

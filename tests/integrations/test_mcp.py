@@ -63,6 +63,7 @@ async def test_http_remembers_and_forgets(serve, handbook):
             {"deleted": n} for n in (0, 1)
         ]
         assert (await client.call_tool("forget", {})).is_error
+        assert (await client.call_tool("search", {"query": "x", "filter": {"n": 1}})).is_error
         assert len(handbook) == 15
 
         handbook.add([Document(text := "Long. " * 4000, "long")])

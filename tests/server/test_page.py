@@ -90,12 +90,16 @@ def test_search_says_what_went_wrong_and_leads_to_why(page, address, handbook):
 
 def test_the_page_asks_for_the_key(page, serve, handbook):
     page.goto(serve(create_app(handbook, "sesame")))
+    expect(page.locator("#key")).to_be_visible()
+    expect(page.locator("#key-wrong")).to_be_hidden()
     for key in ("wrong", "sesame"):
         page.get_by_label("API key", exact=True).fill(key)
         page.keyboard.press("Enter")
         expect(page.locator("body")).to_contain_text(
             "not right" if key == "wrong" else "15 documents", use_inner_text=True
         )
+    page.reload()
+    expect(page.locator("#about")).to_contain_text("15 documents")
 
 
 def test_the_explanation_file_shows_the_weights_of_recall(page, handbook, tmp_path):

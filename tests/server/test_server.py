@@ -61,6 +61,17 @@ def test_uploads_report_progress_and_failures_and_read_no_path(http, tmp_path):
     assert [(d["text"], d["metadata"]) for d in stored["documents"]] == [("Walruses.", {"a": 1})]
 
 
+def test_uploads_of_one_name_are_kept_apart_or_refused(http, handbook):
+    def upload(*names, **form):
+        files = [("files", (name, b"id,text\n1,Walruses.")) for name in names]
+        return http.post("/v1/documents/upload", files=files, data=form).json()
+
+    assert [upload("d.csv", id_prefix=who)["added"] for who in ("a/", "b/")] == [["a/1"], ["b/1"]]
+    assert "same name" in upload("d.txt", "d.txt")["error"]["message"]
+    assert upload("project/id_rsa", from_folder=True)["skipped"]
+    assert len(handbook) == 17
+
+
 @pytest.mark.parametrize("body", [{}, {"ids": []}, {"where": {}}, {"ids": None, "where": None}])
 def test_an_empty_delete_deletes_nothing(http, handbook, body):
     http.post("/v1/documents/delete", json=body)

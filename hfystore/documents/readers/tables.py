@@ -38,7 +38,7 @@ def read_csv(source: Source) -> Iterator[Item]:
     rows = _rows(lines, separator)
     if not (leading := list(islice(rows, LEADING_ROWS))):
         return
-    first = 0 if _is_prose(lines, separator) else find_header([cells for _, cells in leading])
+    first = _header_in(lines, leading, separator)
     header = leading[first][1]
     body: Iterator[tuple[int, Cells]] = chain(leading[first + 1 :], rows)
     yield from [Skip(source.label, "a row above the header")] * first
@@ -47,8 +47,10 @@ def read_csv(source: Source) -> Iterator[Item]:
         body = ((whole.line_num, [separator.join(cells)]) for cells in whole if trimmed(cells))
         body = islice(body, first + 1, None)
     width = len(header) if len(header) == 1 else _usual_width([c for _, c in leading[first:]])
-    has_text = any(cell.strip().lower() in TEXT_FIELDS for cell in header)
-    names = column_names([*header, *[""] * (0 if has_text else width - len(header))])
+    has_text = _names_text(header)
+    # Cells past the header are an unnamed column, unless they may be pieces of a text.
+    is_exact = has_text or any(f"{separator} " in line for line in lines[:LEADING_ROWS])
+    names = column_names([*header, *[""] * (0 if is_exact else width - len(header))])
     for line, cells in body:
         if len(cells) > len(names):
             reason = f"line {line} has {len(cells)} cells, and the header {len(names)}"
@@ -57,12 +59,27 @@ def read_csv(source: Source) -> Iterator[Item]:
             yield from_record(_record(names, cells, separator), source, f"line {line}")
 
 
-def find_header(rows: Sequence[Cells]) -> int:
+def _header_in(lines: list[str], rows: list[tuple[int, Cells]], separator: str) -> int:
+    top = lines[rows[0][0] - 1]
+    first = find_header([cells for _, cells in rows], least=1 + (separator in top))
+    line, cells = rows[first]
+    # A row may be wide only because of commas in its sentences.
+    is_sentence = (
+        f"{separator} " in lines[line - 1] and len(rows[0][1]) > 1 and not _names_text(cells)
+    )
+    return 0 if is_sentence or _is_prose(lines, separator) else first
+
+
+def _names_text(cells: Cells) -> bool:
+    return any(cell.strip().lower() in TEXT_FIELDS for cell in cells)
+
+
+def find_header(rows: Sequence[Cells], least: int = 2) -> int:
     """The first row that spans the table. Those above it are titles or notes."""
-    usual = _usual_width(rows)
+    usual = max(least, _usual_width(rows))
     for n, cells in enumerate(rows):
         filled = [cell.strip().lower() for cell in cells if cell.strip()]
-        if set(filled) & set(TEXT_FIELDS):
+        if _names_text(cells):
             return n
         if len(cells) >= usual or (len(filled) > 2 and 2 * len(filled) > usual):
             is_data = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in filled)
@@ -118,8 +135,8 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = list(islice(filter(trimmed, reader), LEADING_ROWS))
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
-    names = {cell.strip().lower() for cells in rows[:10] for cell in cells}
-    return bool(names & set(TEXT_FIELDS)), (count + 1 - 1 / width) * (width > 1)
+    plain = (cells for cells in rows[:10] if not set("".join(cells)) & set(_SEPARATORS))
+    return any(map(_names_text, plain)), (count + 1 - 1 / width) * (width > 1)
 
 
 def _record(names: list[str], cells: Cells, separator: str) -> dict[str, Any]:
@@ -127,10 +144,11 @@ def _record(names: list[str], cells: Cells, separator: str) -> dict[str, Any]:
     record: dict[str, Any] = {name: "" for name in names if name.lower() in TEXT_FIELDS}
     has_text, lines = bool(record), []
     for name, cell in zip(names, map(str.strip, cells), strict=False):
-        if cell and name.lower() in (*TEXT_FIELDS, *ID_FIELDS, "title"):
-            record[name] = cell
-        elif cell:
-            record[name] = _number_or_text(cell, separator)
+        if cell:
+            is_text = (
+                name.lower() in (*TEXT_FIELDS, *ID_FIELDS, "title") or "version" in name.lower()
+            )
+            record[name] = cell if is_text else _number_or_text(cell, separator)
             lines.append(f"{name}: {cell}")
     return record if has_text else record | {"text": "\n".join(lines)}
 

@@ -101,7 +101,7 @@ function route() {
 }
 
 document.onkeydown = (event) => {
-  if (event.key === "Escape") answering?.abort();
+  if (event.key === "Escape" && !$("dialog[open]")) answering?.abort();
   if (event.key === "/" && !event.target.matches("input, select")) {
     event.preventDefault();
     $("main > section:not([hidden]) input").focus();

@@ -10,7 +10,7 @@ function askForKey(wasWrong) {
     $("#key").onclose = () => {
       keyPrompt = null;
       if (!$("#key").returnValue) return reject(new Error("This server needs its API key."));
-      sessionStorage.key = $("#key input").value.trim();
+      sessionStorage.setItem("apiKey", $("#key input").value.trim());
       resolve();
     };
     $("#key").showModal();
@@ -21,7 +21,7 @@ function askForKey(wasWrong) {
 async function call(path, body, signal) {
   const isJson = body && !(body instanceof FormData);
   for (;;) {
-    const key = sessionStorage.key;
+    const key = sessionStorage.getItem("apiKey");
     const headers = { ...(isJson && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }) };
     const options = { method: body ? "POST" : "GET", headers, signal, body: isJson ? JSON.stringify(body) : body };
     const response = await fetch(path, options).catch((error) => {
@@ -32,7 +32,7 @@ async function call(path, body, signal) {
       const reply = await response.json().catch(() => null);
       throw new Error(reply?.error?.message ?? `The server answered ${response.status}.`);
     }
-    if (key === sessionStorage.key) await askForKey(Boolean(key));
+    if (key === sessionStorage.getItem("apiKey")) await askForKey(Boolean(key));
   }
 }
 

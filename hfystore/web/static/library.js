@@ -75,6 +75,7 @@ async function uploadOne(file, name, state) {
   state.replaceChildren(bar);
   const form = new FormData();
   form.append("files", file, name);
+  form.append("from_folder", name.includes("/"));
   for await (const { progress, report } of valuesIn(await call("v1/documents/upload?progress=true", form))) {
     if (progress?.done_bytes) bar.value = progress.done_bytes / progress.total_bytes;
     if (!report) continue;
@@ -97,12 +98,11 @@ function upload(file, name = file.name) {
     .then(() => last === uploads && showDocuments()));
 }
 
-// Hidden names in a dropped folder are left out, as they are by ingest.
 function uploadEntry(entry) {
   if (entry.isFile) return entry.file((file) => upload(file, entry.fullPath.slice(1)));
   const reader = entry.createReader();
   const readMore = () => reader.readEntries((entries) => {
-    entries.filter((one) => !one.name.startsWith(".")).forEach(uploadEntry);
+    entries.filter((one) => !/^(\.|node_modules$|venv$|__pycache__$)/.test(one.name)).forEach(uploadEntry);
     if (entries.length) readMore();
   });
   readMore();
