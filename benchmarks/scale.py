@@ -21,7 +21,7 @@ from hfystore import TokenStore
 from hfystore.evaluation import beir
 
 DIM, LENGTH, BATCH, QUERIES, QUERY_LENGTH = 128, 160, 1250, 100, 12
-EFFORTS = (0.5, 1, 2, 4, 8)
+EFFORTS = (0.25, 0.5, 1, 2, 4)
 
 
 def megabytes(field: str) -> int:

@@ -14,8 +14,8 @@ from statistics import median
 import numpy as np
 from workload import K, Workload
 
-SECONDS_A_SETTING = 10  # a slow setting gets fewer queries, but at least FEWEST_QUERIES
-FEWEST_QUERIES = 25
+SECONDS_A_SETTING = 5  # a slow setting gets fewer queries, but at least FEWEST_QUERIES
+FEWEST_QUERIES = 15
 
 
 def grid(**choices):
@@ -81,8 +81,8 @@ class Warp:
     settings = (
         {},
         *grid(
-            nprobe=[1, 2, 4, 8, 32, 128],
-            centroid_score_threshold=[0.0, 0.4],
+            nprobe=[1, 2, 4, 16, 64],
+            centroid_score_threshold=[0.0],
             t_prime=[None, 100_000],
             num_threads=[1, 2],
         ),
@@ -109,7 +109,7 @@ class Warp:
 
 
 class LanceMultivector:
-    settings = (*grid(nprobes=[2, 8], refine=[None, 2, 8]), {"nprobes": None, "refine": None})
+    settings = (*grid(nprobes=[2, 16], refine=[None, 4, 32]), {"nprobes": None, "refine": None})
 
     def __init__(self, path):
         import lancedb
@@ -156,7 +156,8 @@ def build_once(name: str, folder: Path, again: bool) -> float:
     record = folder / f"{name}.json"
     if again or not record.exists():
         shutil.rmtree(folder / name, ignore_errors=True)
-        system, documents = SYSTEMS[name](folder / name), Workload.load(folder).documents()
+        system = SYSTEMS[name](folder / name)
+        documents = list(map(np.array, Workload.load(folder).documents()))
         began = time.process_time()
         system.build(documents)
         record.write_text(json.dumps(time.process_time() - began))
@@ -172,7 +173,8 @@ def measure(system, workload: Workload, setting: dict) -> dict:
         times.append(time.perf_counter() - began)
         if sum(times) > SECONDS_A_SETTING and len(times) >= FEWEST_QUERIES:
             break
-    return {"setting": setting, "recall": workload.recall(found), "ms": 1e3 * median(times)}
+    figures = {"recall": workload.recall(found), "ms": 1e3 * median(times), "queries": len(times)}
+    return {"setting": setting} | figures
 
 
 def main() -> None:
@@ -186,8 +188,8 @@ def main() -> None:
         workload = Workload.load(given.workload)
         system = SYSTEMS[given.system](given.workload / given.system)
         system.open()
-        # An untimed pass lets every system load, compile and fill its caches.
-        result["first"] = measure(system, workload, system.settings[len(system.settings) // 2 + 1])
+        # A first pass lets every system load, compile and fill its caches.
+        result["first"] = measure(system, workload, system.settings[5])
         result["points"] = [measure(system, workload, setting) for setting in system.settings]
     print(json.dumps(result))
 

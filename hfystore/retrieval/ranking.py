@@ -18,7 +18,7 @@ from hfystore.store.matching import Memory, Probe
 from hfystore.store.view import View
 
 HIT_COLUMNS = ("id", "text", "start", "title", "source", "page", "heading", "metadata")
-_EFFORT = 0.6  # FAISS need not look as far as when it is the only source of candidates
+_EFFORT = 0.5  # FAISS need not look as far as when it is the only source of candidates
 _SPARE_CANDIDATES = 32  # from each index, beyond the k that are asked for
 # What was said before weighs this times the square root of the question's own weight.
 _CONTEXT_WEIGHT = {False: 1.0, True: 2.5}  # by whether the question refers back

@@ -18,7 +18,7 @@ from hfystore.store.vectors import as_matrix, as_weights
 from hfystore.store.view import View
 from hfystore.values import check_list
 
-_SHORTLIST = 48  # rescored beyond the k that are asked for
+_SHORTLIST = 80  # rescored beyond the k that are asked for
 _TOGETHER = 8  # queries whose candidates are read from the table at once
 
 

@@ -18,7 +18,7 @@ from hfystore.store.matching import Memory, Probe
 from hfystore.store.snapshot import Snapshot
 
 SCAN_TOKENS = 1 << 16  # up to here a scan costs no more than the index
-REACH = Reach(probes=6, hits=448, sketches=512)  # at an effort of 1
+REACH = Reach(probes=8, hits=512, sketches=1024)  # at an effort of 1, up to a million tokens
 _UNINDEXED_TOKENS = 1 << 14  # every search scans these
 _CACHED_TOKENS = 1 << 18  # a larger read would only flush the cache
 _POSTINGS_READ = 1 << 16
@@ -45,11 +45,12 @@ class View:
         if index.codebook is None or tokens <= SCAN_TOKENS:
             return self.everything(allowed)
         cues = probe.cues(KEPT_SETS * LANES)
-        sketches = math.ceil(REACH.sketches * effort**0.75)
+        growth = max(1.0, tokens / 1e6) ** 0.5  # in a larger store, each word is in more passages
+        sketches = math.ceil(REACH.sketches * growth * effort**0.75)
         # Hits in rows that are dead or filtered out are wasted, so ask for more.
         effort *= max(1.0, index.tokens / tokens) ** 0.75
         while (probes := math.ceil(REACH.probes * effort)) <= index.codebook.lists // 4:
-            hits = math.ceil(REACH.hits * max(effort, effort**0.75))
+            hits = math.ceil(REACH.hits * growth * max(effort, effort**0.75))
             reach = Reach(probes, hits, sketches)
             each = [index.search(*group, rows, count, reach) for group in cues]
             if len(found := np.unique(np.concatenate(each)) if each[1:] else each[0]) >= count:
