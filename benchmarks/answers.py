@@ -62,7 +62,7 @@ def main() -> None:
         asked = [prompt for prompt in prompts if prompt]
         texts = iter(complete(model, asked, AskOptions(max_new_tokens=ANSWER_TOKENS)))
         marks[system] = mark_answers(
-            [next(texts) if prompt else "" for prompt in prompts], questions
+            [next(texts).shown if prompt else "" for prompt in prompts], questions
         )
         figures = {name: interval(values) for name, values in marks[system].items()}
         size = {

@@ -36,7 +36,8 @@ def main() -> None:
     prompts = [condition_prompts(paper, question.text) for question in questions]
     for name in prompts[0]:
         own = [conditions[name] for conditions in prompts]
-        texts = complete(paper.encoder.model, own, AskOptions(max_new_tokens=ANSWER_TOKENS))
+        answers = complete(paper.encoder.model, own, AskOptions(max_new_tokens=ANSWER_TOKENS))
+        texts = [answer.shown for answer in answers]
         figures = {key: interval(values) for key, values in mark_answers(texts, questions).items()}
         print_row(name, figures | {"prompt tokens": round(fmean(map(length, own)))})
     print_row("our default", evaluate_answers(bank_of(given, given.set), questions))

@@ -68,7 +68,7 @@ def main() -> None:
     given.out.mkdir(parents=True, exist_ok=True)
     weights_by_alpha(bank, given.question).savefig(given.out / "figure3.png", dpi=110)
     trace_over_steps(bank, given.question).savefig(given.out / "figure4.png", dpi=110)
-    answers = complete(bank.encoder.model, list(prompts.values()), options)
+    answers = [one.shown for one in complete(bank.encoder.model, list(prompts.values()), options)]
     for name, answer in zip(prompts, answers, strict=True):
         print(f"## {name}\n{answer}\n")
 

@@ -81,7 +81,12 @@ class LanguageModel:
         waiting = sorted(range(len(sequences)), key=lambda n: len(sequences[n]))
         while waiting:
             width = len(prefix) + len(sequences[waiting[-1]])
-            batch = [waiting.pop() for _ in range(min(len(waiting), max(1, budget // width)))]
+            batch = [waiting.pop()]
+            while waiting and (len(batch) + 1) * width <= budget:
+                is_much_shorter = len(prefix) + len(sequences[waiting[-1]]) < 0.85 * width
+                if is_much_shorter and len(batch) * width >= budget // 12:
+                    break  # padding would cost more than another call
+                batch.append(waiting.pop())
             # Padding goes on the right, where a causal model cannot see it: no mask is needed.
             ids = np.zeros((len(batch), width), np.int64)
             ids[:, : len(prefix)] = prefix

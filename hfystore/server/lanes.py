@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 _LARGE_K = 200  # such a search, or a long or exact one, would keep its whole batch waiting
 _LONG_QUERY = 2000  # characters
+_BATCH = 64
+_LINGER = 0.001  # seconds, at most, for each search of the last batch
 
 
 class Lane:
@@ -57,7 +59,7 @@ class Lane:
 class Lanes:
     def __init__(self, bank: Bank, read_only: bool) -> None:
         self.bank, self.read_only = bank, read_only
-        self.searches = Lane("searches", at_once=64, most=512, threads=1)
+        self.searches = Lane("searches", at_once=_BATCH, most=512, threads=1)
         self.answers = Lane("answers", at_once=4, most=32, threads=1)  # they take turns by token
         self.analyses = Lane("slow queries", at_once=1, most=32)
         self.reads = Lane("reads", at_once=2, most=128)
@@ -95,6 +97,12 @@ class Lanes:
                     await asyncio.wait([done])
                     for n, future in enumerate(futures):
                         _hand_over(done, n, future)
+                # Under load, let the replies go and the next requests come. Doing that during a
+                # batch would take a core from the model's threads, which then wait for each other.
+                expected = min(len(waiting) + len(self._waiting), _BATCH) if waiting[1:] else 0
+                for _ in waiting:
+                    if len(self._waiting) < expected:
+                        await asyncio.sleep(_LINGER)
         finally:
             self._draining = None
 
