@@ -34,6 +34,17 @@ class Reencoded(StoreError):
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    """Lance reports a Ctrl-C that comes during a call as an error of its own."""
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError) as error:
+        if not isinstance(error, HfyError) and "error: KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+@contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Around the imports of an optional part."""
     try:

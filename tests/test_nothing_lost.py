@@ -50,12 +50,13 @@ def applied(state, changes):
 def stop_and_verify(path, kind, seed, how):
     state, pending = texts(Bank.open(path)), {}
     process, pipe = start(workers.keep_doing, path, kind, seed)
-    stopped = False
+    stopped = 0.0
     for message in messages(pipe):
         if not stopped and (message == "now" or kind in ("add", "upsert", "migrate")):
             time.sleep(random.Random(seed).random() * KINDS[kind])
             os.kill(process.pid, how)
-            stopped = True
+            stopped = time.monotonic()
+        assert not stopped or time.monotonic() < stopped + 30, "it went on"
         if message != "now":
             state, pending = (state, message) if message else (applied(state, pending), {})
     process.join()

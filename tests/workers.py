@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import random
 import resource
+import signal
 import time
 import traceback
 
@@ -15,14 +16,8 @@ from hfystore.store import view, views
 
 # The heavy imports happen once, in the process that the others are forked from.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "hfystore.retrieval.loading",
-        "hfystore.store.views",
-        "transformers.models.llama.modeling_llama",
-        "lancedb",
-    ]
-)
+_FORK_SAFE = "faiss numba lance_namespace pyarrow.compute hfystore.model.language_model"
+CONTEXT.set_forkserver_preload([*_FORK_SAFE.split(), "transformers.models.llama.modeling_llama"])
 WORDS = "ferry puffin diesel tide kitchen lantern buoy rope winter launch gauge otter".split()  # noqa: SIM905
 SMALL_INDEX = [
     (view, "SCAN_TOKENS", 6000),
@@ -54,6 +49,7 @@ def _run(work, pipe, arguments):
     import torch
 
     torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     for setting in SMALL_INDEX:
         setattr(*setting)
     try:

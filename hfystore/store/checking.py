@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfystore.store.arrow import Row, to_rows
@@ -17,7 +18,7 @@ def table_faults(snapshot: Snapshot, codecs: Mapping[str, Codec]) -> Iterator[st
     snapshot.dataset.validate()
     if len(np.unique(snapshot.uids)) < len(snapshot):
         yield "two passages have one uid"
-    places = snapshot.dataset.to_table(["id", "part"])
+    places = pa.table({name: snapshot.column(name) for name in ("id", "part")})
     order = pc.sort_indices(places, [("id", "ascending"), ("part", "ascending")]).to_numpy()
     previous: Row = {"id": None}
     for _, cells in snapshot.batches(order.astype(np.int64), snapshot.dataset.schema.names):

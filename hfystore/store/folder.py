@@ -11,7 +11,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from hfystore.errors import HfyError, StoreError, first_line
+from hfystore.errors import HfyError, StoreError, first_line, interruptible
 from hfystore.settings import MANIFEST
 
 _LOCK = "hfystore.lock"
@@ -69,7 +69,10 @@ def writing(folder: Path, make: bool = False) -> Iterator[None]:
     try:
         if make:
             folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / _LOCK, is_singleton=True).acquire(poll_interval=0.005):
+        with (
+            FileLock(folder / _LOCK, is_singleton=True).acquire(poll_interval=0.005),
+            interruptible(),
+        ):
             yield
     except HfyError:
         raise

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hfystore.errors import interruptible
 from hfystore.store.arrow import Row, to_rows
 from hfystore.store.filters import Where, compile_filter, spell_filter
 from hfystore.store.metadata import Records
@@ -27,7 +28,8 @@ class Snapshot:
     def column(self, name: str) -> pa.Array:
         """A whole column of small values, kept in memory."""
         if name not in self._columns:
-            self._columns[name] = self.dataset.to_table([name])[name].combine_chunks()
+            with interruptible():
+                self._columns[name] = self.dataset.to_table([name])[name].combine_chunks()
         return self._columns[name]
 
     @cached_property
@@ -93,14 +95,18 @@ class Snapshot:
 
     def take(self, rows: np.ndarray, columns: Sequence[str]) -> list[Row]:
         """Some cells of some rows, in the order given."""
-        return to_rows(self.dataset.take(pa.array(rows), list(columns))) if len(rows) else []
+        return to_rows(self._cells(rows, columns)) if len(rows) else []
 
     def batches(
         self, rows: np.ndarray, columns: Sequence[str]
     ) -> Iterator[tuple[np.ndarray, pa.Table]]:
         """The rows in groups of a bounded number of tokens, each with its cells."""
         for part in self.groups(rows, _BATCH_TOKENS):
-            yield part, self.dataset.take(pa.array(part), list(columns))
+            yield part, self._cells(part, columns)
+
+    @interruptible()
+    def _cells(self, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
+        return self.dataset.take(pa.array(rows), list(columns))
 
     def groups(self, rows: np.ndarray, tokens: int) -> list[np.ndarray]:
         """The rows in runs of about so many tokens."""

@@ -128,12 +128,9 @@ class Table:
     def restamp(self, hashes: dict[str, str]) -> None:
         """New hashes for documents whose fingerprint, the part before the colon, is as it was."""
         with self.locked() as snapshot:
-            now = dict(
-                zip(*(snapshot.values(n, snapshot.heads) for n in ("id", "hash")), strict=True)
-            )
-            ids = [
-                id_ for id_ in hashes if hashes[id_].startswith(now.get(id_, "gone").split(":")[0])
-            ]
+            held = (snapshot.values(name, snapshot.heads) for name in ("id", "hash"))
+            fingerprints = {id_: cell.split(":")[0] for id_, cell in zip(*held, strict=True)}
+            ids = [id_ for id_, new in hashes.items() if new.split(":")[0] == fingerprints.get(id_)]
             schema = pa.schema(map(self.schema.field, ("id", "hash")))
             cells = pa.table([ids, [hashes[id_] for id_ in ids]], schema=schema)
             self._commit(
