@@ -2,8 +2,6 @@
 
 import pytest
 
-from hfystore import Bank
-
 
 @pytest.mark.parametrize(
     ("question", "fact", "file"),
@@ -75,7 +73,7 @@ def test_a_follow_up_is_understood_and_a_new_topic_is_not_held_back(real_handboo
 def test_a_long_answer_can_retrieve_again(real_handbook, monkeypatch):
     contexts, retriever = [], real_handbook.edition.retriever
     recollect = retriever.recollect
-    monkeypatch.setattr(Bank, "retriever", retriever)
+    monkeypatch.setattr("hfystore.edition.Edition.retriever", retriever)
     monkeypatch.setattr(
         retriever,
         "recollect",

@@ -82,7 +82,14 @@ def test_a_terminal_gets_marked_words_and_no_escape_codes_of_a_document(cli, han
 def test_ask_prints_the_answer_then_its_sources(cli, handbook):
     call = "ask", handbook.path, "When does the ferry leave Port Askel?", "--max-new-tokens", 5
     answer = json.loads(cli(*call, "--json").out)
-    assert list(answer) == ["text", "citations", "abstained", "prompt_tokens"]
+    assert list(answer) == [
+        "text",
+        "citations",
+        "abstained",
+        "prompt_tokens",
+        "new_tokens",
+        "truncated",
+    ]
     assert f"\n\nSources:\n[1] {answer['citations'][0]['id']}, characters" in cli(*call).out
 
 
