@@ -79,9 +79,8 @@ class Recollection:
         """The article's R, [query tokens, hidden]: the last update's read-out of raw states."""
         weights, attention = self.trace.weights[-2].tolist(), self.trace.attention
         state = attention.new_zeros(attention.shape[1], self.encoder.model.identity.width)
-        start = 0
-        for row, weight in zip(self.rows, weights, strict=True):
-            own, start = attention[start : start + len(row["tokens"])], start + len(row["tokens"])
+        parts = attention.split([len(row["tokens"]) for row in self.rows]) if self.rows else ()
+        for row, weight, own in zip(self.rows, weights, parts, strict=True):
             if weight > 0:
                 state.addmm_(own.T, self.encoder.states(row))
         return state

@@ -11,7 +11,7 @@ from typing import Any
 from hfystore.documents import readers
 from hfystore.documents.checks import digest, fingerprint
 from hfystore.documents.folders import Listing
-from hfystore.documents.readers.source import Skip, Source
+from hfystore.documents.readers.source import UNNAMED, Skip, Source
 from hfystore.edition import Edition
 from hfystore.errors import InputError, ReadError
 from hfystore.records import Document, Failure, File, IngestReport
@@ -161,7 +161,7 @@ def report_if_unreadable(listing: Listing) -> IngestReport | None:
 
 
 def _label(file: Path | File) -> str:
-    return str(file) if isinstance(file, Path) else file.name or "the input"
+    return str(file) if isinstance(file, Path) else file.name or UNNAMED
 
 
 def _size(file: Path | File) -> int:

@@ -14,6 +14,8 @@ from hfystore.records import Document, Failure
 
 Item = Document | Failure
 
+UNNAMED = "the input"
+
 
 class Skip(Failure):
     """A file or record that is passed over, though nothing is wrong with it."""
@@ -28,7 +30,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        return self.name or "the input"
+        return self.name or UNNAMED
 
     def lines(self) -> io.TextIOWrapper:
         """The text in whatever encoding it was saved, with every line ending as \\n."""

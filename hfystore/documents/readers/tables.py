@@ -47,9 +47,8 @@ def read_csv(source: Source) -> Iterator[Item]:
         body = ((whole.line_num, [separator.join(cells)]) for cells in whole if trimmed(cells))
         body = islice(body, first + 1, None)
     width = len(header) if len(header) == 1 else _usual_width([c for _, c in leading[first:]])
-    has_text = _names_text(header)
     # Cells past the header are an unnamed column, unless they may be pieces of a text.
-    is_exact = has_text or any(f"{separator} " in line for line in lines[:LEADING_ROWS])
+    is_exact = _names_text(header) or any(f"{separator} " in line for line in lines[:LEADING_ROWS])
     names = column_names([*header, *[""] * (0 if is_exact else width - len(header))])
     for line, cells in body:
         if len(cells) > len(names):
