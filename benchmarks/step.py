@@ -29,8 +29,8 @@ def ours(kind, query, memories):
     parts, separation = kind(torch.cat(memories), layout), Separation(ALPHA, BETA)
 
     def step():
-        similarity, best = parts.match(query)
-        return parts.read_out(similarity, parts.weigh(best.mean(-1), separation), separation)[1]
+        similarity, scores = parts.match(query, None)
+        return parts.read_out(similarity, parts.weigh(scores, separation), separation)[1]
 
     return step
 

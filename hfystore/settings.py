@@ -36,8 +36,8 @@ class Steps:
     ) -> Self:
         return replace(
             self,
-            alpha=self.alpha if alpha is None else _pair("alpha", alpha),
-            beta=self.beta if beta is None else _pair("beta", beta),
+            alpha=self.alpha if alpha is None else as_pair("alpha", alpha),
+            beta=self.beta if beta is None else as_pair("beta", beta),
             steps=self.steps if steps is None else check_count("steps", steps, 1, MOST_STEPS),
             k=self.k if k is None else check_count("k", k, 1, LARGEST_SHORTLIST),
         )
@@ -62,7 +62,7 @@ def preset_named(name: object) -> Preset:
     raise InputError(f"preset must be 'grounded' or 'paper', not {name!r}")
 
 
-def _pair(name: str, value: Any) -> tuple[float, float]:
+def as_pair(name: str, value: Any) -> tuple[float, float]:
     if not isinstance(value, tuple | list):
         return value, value
     if len(value) != 2:

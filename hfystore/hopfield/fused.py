@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hfystore.hopfield.ragged import Ragged
 from hfystore.hopfield.separation import Separation
-from hfystore.hopfield.step import Memories
+from hfystore.hopfield.step import Memories, Score
 
 _QUERIES, _TOKENS, _DIMS = map(tl.constexpr, (16, 64, 64))  # a tile
 _DIMS_A_PROGRAM = tl.constexpr(256)
@@ -21,7 +21,7 @@ class FusedMemories(Memories):
         self._precision = "tf32" if keys.element_size() == 2 else "tf32x3"
         self._shared = self.keys, layout.starts, layout.lengths.contiguous(), keys.shape[1]
 
-    def match(self, query: Tensor) -> tuple[Tensor, Tensor]:
+    def match(self, query: Tensor, score: Score | None) -> tuple[Tensor, Tensor]:
         count, layout = len(query), self.layout
         similarity = query.new_empty(layout.tokens, count, dtype=torch.float32)
         best = similarity.new_full((len(layout), count), -torch.inf)
@@ -30,7 +30,7 @@ class FusedMemories(Memories):
             _match[grid](
                 *self._shared, query.contiguous(), count, similarity, best, self._precision
             )
-        return similarity, best
+        return similarity, score(similarity, layout) if score else best.mean(-1)
 
     def weigh(self, scores: Tensor, over_memories: Separation) -> Tensor:
         weights = torch.empty_like(scores)

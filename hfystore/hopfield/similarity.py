@@ -1,4 +1,4 @@
-"""Late-interaction similarity between a query and ragged memories."""
+"""Fixed similarities: between vectors, and between a query's tokens and ragged memories."""
 
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,9 +14,26 @@ LEAD_GAIN = 3.0
 Array = TypeVar("Array")
 
 
+def dot(queries: Tensor, keys: Tensor) -> Tensor:
+    """[..., queries, dim] and [..., patterns, dim] -> [..., queries, patterns]."""
+    return queries @ keys.mT
+
+
+def cosine(queries: Tensor, keys: Tensor) -> Tensor:
+    return dot(normalize(queries, dim=-1), normalize(keys, dim=-1))
+
+
+def closeness(queries: Tensor, keys: Tensor) -> Tensor:
+    """The negative squared distance. Centring keeps its precision far from the origin."""
+    centre = keys.detach().mean(-2, keepdim=True)
+    queries, keys = queries - centre, keys - centre
+    lengths = queries.square().sum(-1)[..., None] + keys.square().sum(-1)[..., None, :]
+    return 2 * dot(queries, keys) - lengths
+
+
 def cosines(query: Tensor, keys: Tensor) -> Tensor:
     """[query tokens, dim] and [tokens, dim] -> [tokens, query tokens]."""
-    return normalize(keys, dim=-1) @ normalize(query, dim=-1).T
+    return cosine(keys, query)
 
 
 def maxsim(similarity: Tensor, layout: Ragged, weights: Tensor | None = None) -> Tensor:

@@ -10,8 +10,10 @@ from torch.nn.functional import normalize
 
 from hfystore.hopfield.ragged import Ragged
 from hfystore.hopfield.separation import Separation
+from hfystore.hopfield.similarity import maxsim
 
 Score = Callable[[Tensor, Ragged], Tensor]
+Adapt = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class Memories:
             min=1e-12
         )
 
-    def match(self, query: Tensor) -> tuple[Tensor, Tensor]:
-        """Cosines [tokens, query tokens], and each memory's best, [memories, query tokens]."""
+    def match(self, query: Tensor, score: Score | None) -> tuple[Tensor, Tensor]:
+        """Cosines [tokens, query tokens], and the memories' scores."""
         similarity = self.keys @ normalize(query, dim=-1).to(self.keys.dtype).T / self._norms
-        return similarity, self.layout.max(similarity)
+        return similarity, (score or maxsim)(similarity, self.layout)
 
     def weigh(self, scores: Tensor, over_memories: Separation) -> Tensor:
         return over_memories(scores)
@@ -76,6 +78,7 @@ def iterate(
     steps: int = 1,
     *,
     score: Score | None = None,
+    adapt: Adapt | None = None,
     anchor: float = 0.0,
     fused: bool = False,
 ) -> Trace:
@@ -84,6 +87,7 @@ def iterate(
     Each update replaces a query token by its read-out of the keys. With an `anchor` above 0,
     that share of the original query stays, so that the query cannot drift onto what it found.
     `score` turns cosines [tokens, query tokens] into one score a memory, in place of MaxSim.
+    `adapt` puts learned similarities and scores in place of both.
     `fused` runs Triton kernels, which give no gradients.
     """
     memories = Memories(keys, layout)
@@ -94,9 +98,11 @@ def iterate(
     origin = anchor * normalize(query, dim=-1) if anchor else None
     scores, weights, attention = [], [], None
     for step in range(steps + 1):
-        similarity, best = memories.match(query)
-        scores.append(score(similarity, layout) if score and len(layout) else best.mean(-1))
-        weights.append(memories.weigh(scores[-1], over_memories))
+        similarity, scored = memories.match(query, score if len(layout) else None)
+        if adapt is not None:
+            similarity, scored = adapt(similarity, scored)
+        scores.append(scored)
+        weights.append(memories.weigh(scored, over_memories))
         if step < steps:
             attention, query = memories.read_out(similarity, weights[-1], over_tokens)
             query = query if origin is None else origin + (1 - anchor) * query
