@@ -14,6 +14,7 @@ from hfystore.records import (
     IngestReport,
     Match,
     Recall,
+    TuneReport,
 )
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ __all__ = [
     "Recall",
     "StoreError",
     "TokenStore",
+    "TuneReport",
 ]
 
 # Loaded on first use, so that `hfystore.hopfield` and `hfystore.model` need no store library.

@@ -102,6 +102,18 @@ class CheckReport:
     repaired: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class TuneReport:
+    """nDCG@10 on the pairs that were held back, before and after."""
+
+    kept: bool  # whether the bank changed
+    learned_from: int  # pairs
+    held_back: int
+    before: float
+    after: float
+    margin: float  # the gain that chance could explain
+
+
 class Failure(NamedTuple):
     source: str
     reason: str

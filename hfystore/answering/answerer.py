@@ -11,6 +11,7 @@ from hfystore.answering.text import AnswerText, complete
 from hfystore.model.prompt import Part, Prompt, length
 from hfystore.records import Answer, Hit
 from hfystore.retrieval.evidence import choose_evidence, group_by_passage
+from hfystore.retrieval.recollection import Recollection
 from hfystore.retrieval.retriever import Retriever
 from hfystore.settings import ABSTENTION, Preset
 
@@ -38,7 +39,12 @@ class Answerer:
     def __init__(self, retriever: Retriever, preset: Preset, options: AskOptions) -> None:
         self._retriever, self._options = retriever, options
         self._encoder, self._model = retriever.encoder, retriever.encoder.model
-        self._inject = options.inject or preset.inject
+        self._inject, self._adapter = options.inject or preset.inject, None
+        if options.adapter is not None:
+            from hfystore.answering.adapter import load_adapter
+
+            self._adapter = load_adapter(self._encoder, options.adapter)
+            self._inject, self._model = "aligned", self._adapter.model
         self._steps = preset.steps.overridden(options.alpha, options.beta, options.steps, options.k)
         self._system, self._history = options.conversation()
 
@@ -59,9 +65,11 @@ class Answerer:
             return Plan(None, [])
 
         if self._inject == "aligned" and found[0].rows:
-            state = torch.cat([one.aligned_state() for one in found if one.rows])
+            read = self._adapter.read if self._adapter else Recollection.read
+            states, sources = zip(*(read(one) for one in found if one.rows), strict=True)
+            state = torch.cat(states)
             prompt, _ = composer.fitted(lambda fit, _: fit.with_aligned(state), 1, room)
-            return Plan(prompt, _unique([hit for one in found for hit in one.read_from()]))
+            return Plan(prompt, _unique([hit for hits in sources for hit in hits]))
 
         evidence = choose_evidence(found, options.evidence_tokens * (2 + options.hops) // 2)
         evidence[:1] = [best.cut_to(composer.spare(room)) for best in evidence[:1]]

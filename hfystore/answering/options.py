@@ -1,5 +1,6 @@
 """The options of `ask` and `stream`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -31,6 +32,7 @@ class AskOptions(Sampling):
     system: str | None = None
     stop: str | Sequence[str] | None = None
     retrieve_every: int | None = None  # tokens; then retrieve again at the next sentence end
+    adapter: str | os.PathLike[str] | None = None  # a file from `Bank.train`
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "AskOptions":
@@ -44,6 +46,10 @@ class AskOptions(Sampling):
         if self.inject not in (None, *INJECT_MODES):
             raise InputError(
                 f"inject must be one of {', '.join(INJECT_MODES)}, not {self.inject!r}"
+            )
+        if self.adapter is not None and self.inject not in (None, "aligned"):
+            raise InputError(
+                f"an adapter reads the aligned state, so inject cannot be {self.inject!r}"
             )
         check_count("max_new_tokens", self.max_new_tokens, 1)
         check_count("hops", self.hops, 0, MOST_HOPS)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hfystore.cli import arguments as a
-from hfystore.cli import asking, ingesting, maintaining, managing, measuring, serving
+from hfystore.cli import asking, ingesting, learning, maintaining, managing, measuring, serving
 from hfystore.cli.output import note
 from hfystore.errors import HfyError, InputError
 
@@ -33,6 +33,8 @@ app.command()(maintaining.check)
 app.command()(maintaining.optimize)
 app.command()(maintaining.reencode)
 app.command()(maintaining.migrate)
+app.command()(learning.tune)
+app.command()(learning.train)
 app.command("eval")(measuring.evaluate)
 app.command()(measuring.calibrate)
 

@@ -87,6 +87,7 @@ def _answering(
     repetition_penalty: float = 1.0,
     seed: int | None = None,
     retrieve_every: RetrieveEvery = None,
+    adapter: Annotated[Path | None, typer.Option(help="A file from `hfystore train`.")] = None,
 ) -> None:
     """The options of `Bank.ask` that the commands offer."""
 

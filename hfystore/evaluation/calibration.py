@@ -92,6 +92,8 @@ def _loss(bank: Bank, questions: Sequence[beir.Question], inject: str) -> float:
     )
     model = bank.encoder.model
     return fmean(
-        model.loss(answerer.plan(q.text).prompt or (), model.vocabulary.ids(q.answers[0]))
+        model.losses(
+            [answerer.plan(q.text).prompt or ()], [model.vocabulary.ids(q.answers[0])]
+        ).item()
         for q in questions
     )

@@ -52,16 +52,17 @@ class Checkpoint:
         self._check_lower(lower)
         return lower, digest
 
-    def upper(self, lower: Lower) -> Upper:
+    def upper(self, lower: Lower, for_training: bool = False) -> Upper:
         """The other layers, once the halves are seen to give the whole model's logits."""
         device = lower.module.device
         model = self._weights(lower.module.dtype, self.depth).to(device)
         ids = _probe(lower)
         positions, mask = torch.arange(ids.shape[1], device=device)[None], torch.ones_like(ids)
-        with torch.inference_mode(), self._probing():
+        with torch.no_grad(), self._probing():
             expected = model(input_ids=ids, use_cache=False, logits_to_keep=1).logits[:, -1:]
             upper = Upper(model, len(lower.layers))
-            pack_linear_layers(model)
+            if not for_training:  # packed layers give no gradients
+                pack_linear_layers(model)
             states = lower(ids, positions, mask, lower.new_cache())
             _expect(upper(states, positions, mask, upper.new_cache()), expected)
         return upper

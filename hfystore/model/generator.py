@@ -26,9 +26,11 @@ class Decoding:
         self._lower, self._upper = lower, upper
         self._lower_cache, self._upper_cache = lower.new_cache(), upper.new_cache()
 
-    @torch.inference_mode()
     def start(self, prompts: Sequence[Prompt], last: int = 1) -> Tensor:
-        """Read the prompts; returns logits of their `last` positions, [batch, last, vocabulary]."""
+        """Read the prompts; returns logits of their `last` positions, [batch, last, vocabulary].
+
+        Gradients reach injected states, if the upper half was loaded for training.
+        """
         device = self._lower.module.device
         ids, seen = zip(*(_visible(prompt, device) for prompt in prompts), strict=True)
         self._lower_mask = _stack([torch.ones_like(row) for row in ids])
@@ -65,7 +67,8 @@ def generate(
     """Yield each step's token for every prompt; None for one that has ended."""
     choose = _Chooser(sampling or Sampling(), lower.module.device)
     decoding = Decoding(lower, upper)
-    logits = decoding.start(prompts)
+    with torch.inference_mode():
+        logits = decoding.start(prompts)
     ended = [False] * len(prompts)
     for step in range(1, max_new_tokens + 1):
         tokens = choose(logits[:, -1])

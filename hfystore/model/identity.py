@@ -1,7 +1,6 @@
 """What a bank records of the model that wrote it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from hfystore.errors import ModelError
 
@@ -26,7 +25,7 @@ class Identity:
         mine = (self.layer, self.prefix, self.weights, self.tokenizer)
         return mine == (other.layer, other.prefix, other.weights, other.tokenizer)
 
-    def mismatch(self, bank: Path, other: str) -> ModelError:
+    def mismatch(self, bank: object, other: str) -> ModelError:
         return ModelError(
             f"{bank} was written by {self}, not by {other}; "
             "`hfystore reencode` moves a bank to another model or layer"

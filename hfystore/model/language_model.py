@@ -1,5 +1,6 @@
 """One language model, split at a layer: it encodes text and it answers."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -7,6 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from hfystore.device import choose_device, choose_dtype
 from hfystore.errors import ModelError
@@ -67,6 +69,10 @@ class LanguageModel:
         """The most tokens that `encode` takes in one sequence."""
         return self.window - len(self.identity.prefix)
 
+    @property
+    def end_of_turn(self) -> int:
+        return self._checkpoint.tokenizer.eos_token_id
+
     def encode(self, sequences: Sequence[np.ndarray]) -> list[Tensor]:
         """Token ids to their states at the split, [tokens, hidden] each, in the order given."""
         states = {n: own for batch in self.encode_batches(sequences) for n, own in batch.items()}
@@ -103,12 +109,21 @@ class LanguageModel:
     ) -> Iterator[list[int | None]]:
         """Yield each step's token for every prompt; None for one whose turn has ended."""
         declared = self.upper.module.generation_config.eos_token_id
-        end_ids = {*np.ravel(declared).tolist(), self._checkpoint.tokenizer.eos_token_id}
+        end_ids = {*np.ravel(declared).tolist(), self.end_of_turn}
         return generate(self.lower, self.upper, prompts, max_new_tokens, end_ids, sampling)
 
-    def loss(self, prompt: Prompt, answer: Sequence[int]) -> float:
-        """The mean cross-entropy of the answer's tokens after the prompt."""
-        decoding = Decoding(self.lower, self.upper)
-        logits = decoding.start([[*prompt, Part(answer[:-1])]], last=len(answer))[0]
-        target = torch.tensor(answer, device=logits.device)
-        return torch.nn.functional.cross_entropy(logits, target).item()
+    def losses(self, prompts: Sequence[Prompt], answers: Sequence[Sequence[int]]) -> Tensor:
+        """[prompts]: the mean cross-entropy of each answer's tokens after its prompt."""
+        pairs = zip(prompts, answers, strict=True)
+        whole = [[*prompt, Part(answer[:-1])] for prompt, answer in pairs]
+        logits = Decoding(self.lower, self.upper).start(whole, last=max(map(len, answers)))
+        targets = (torch.tensor(answer, device=self.device) for answer in answers)
+        return torch.stack(
+            [cross_entropy(own[-len(ids) :], ids) for own, ids in zip(logits, targets, strict=True)]
+        )
+
+    def fork(self, for_training: bool = False) -> "LanguageModel":
+        """The same model with upper layers of its own, which may then be changed."""
+        twin = copy.copy(self)
+        twin._upper = self._checkpoint.upper(self.lower, for_training)
+        return twin

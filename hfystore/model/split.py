@@ -89,6 +89,9 @@ class Upper(_Half):
             if isinstance(index := getattr(part, "layer_idx", None), int):
                 vars(part)["layer_idx"] = index - layer
         layers[0].register_forward_pre_hook(self._supply)
+        # Given a slice of the positions, torch would copy the vocabulary's matrix for each row.
+        head = model.get_output_embeddings()
+        head.register_forward_pre_hook(lambda _, args: (args[0].contiguous(), *args[1:]))
 
     def _supply(self, _layer: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
         # Some models scale their input or add positions to it, which states must not undergo.

@@ -37,7 +37,7 @@ def has_evidence(searcher: Searcher, scorer: MaxSim, ranking: Ranking) -> bool:
         "strange but matched": strange @ matched,
         "bar": 1.0,
     }
-    support = ranking.scores[0] + sum(
+    support = searcher.encoder.tuning.untuned(ranking.scores[0]) + sum(
         signals[name] * np.interp(np.log(passages), np.log(_SIZES), weights)
         for name, weights in _WEIGHTS.items()
     )

@@ -19,6 +19,7 @@ from hfystore.model.tokens import Tokens
 from hfystore.records import Document
 from hfystore.retrieval.projection import Projection
 from hfystore.retrieval.terms import passage_terms
+from hfystore.retrieval.tuning import UNTUNED, Tuning
 from hfystore.store.arrow import Row
 from hfystore.store.catalog import dump_metadata, make_uid
 from hfystore.store.codecs import Codec
@@ -31,6 +32,7 @@ _TITLE_TOKENS = 96
 class Question:
     text: str
     tokens: Tokens
+    states: Tensor  # [tokens, hidden]
     keys: np.ndarray  # [tokens, key dim]
 
 
@@ -38,10 +40,15 @@ class Encoder:
     """Without a projection this is the article's form: bare text, whole, and raw states as keys."""
 
     def __init__(
-        self, model: LanguageModel, projection: Projection | None, codecs: dict[str, Codec]
+        self,
+        model: LanguageModel,
+        projection: Projection | None,
+        codecs: dict[str, Codec],
+        tuning: Tuning = UNTUNED,
     ) -> None:
-        self.model, self.projection, self.codecs = model, projection, codecs
+        self.model, self.projection, self.codecs, self.tuning = model, projection, codecs, tuning
         self.is_bare = projection is None
+        self.state_columns = ["tokens", *codecs.keys() & {"states"}]  # what `states` reads
         self._space = "" if self.is_bare else " "  # a word in running text has a space before it
         self._limit = min(PASSAGE_TOKENS, model.longest_text // 2)
 
@@ -119,27 +126,32 @@ class Encoder:
             if on_batch:
                 on_batch(done)
 
+    def keys_of(self, row: Row) -> np.ndarray:
+        """The codes of a stored passage's keys under this projection."""
+        return self.codecs["keys"].encode(self._keys(self.states(row)))
+
     def states(self, row: Row, positions: np.ndarray | None = None) -> Tensor:
         """Some or all of a passage's states as the model gave them, [tokens, hidden].
 
-        They come from the row's "states", the codes on the model's device; else from its tokens.
+        They come from the row's "states", their codes; else from its tokens.
         """
         chosen = slice(None) if positions is None else positions
         if "states" not in row:
             needed = row["tokens"] if positions is None else row["tokens"][: positions.max() + 1]
             return self.model.encode([needed])[0][chosen].float()
+        codes = row["states"][chosen], self.model.device
         if self.projection is None:
-            return self.codecs["keys"].decode(row["states"][chosen])
-        return self.projection.restore(self.codecs["states"].decode(row["states"][chosen]))
+            return self.codecs["keys"].decode(*codes)
+        return self.projection.restore(self.codecs["states"].decode(*codes))
 
     def questions(self, texts: Sequence[str]) -> list[Question]:
         """A text that is too long for one pass is encoded in pieces; none of it is dropped."""
         tokens = [self.model.vocabulary.encode(text, self._space) for text in texts]
         step = self.model.longest_text if self.is_bare else self._limit
         pieces = [one.ids[at : at + step] for one in tokens for at in range(0, len(one), step)]
-        keys = self._keys(torch.cat(self.model.encode(pieces))).cpu().numpy()
-        cuts = np.cumsum(list(map(len, tokens)))[:-1]
-        return list(map(Question, texts, tokens, np.split(keys, cuts)))
+        states, lengths = torch.cat(self.model.encode(pieces)), list(map(len, tokens))
+        keys = np.split(self._keys(states).cpu().numpy(), np.cumsum(lengths)[:-1])
+        return list(map(Question, texts, tokens, states.split(lengths), keys))
 
     def _keys(self, states: Tensor) -> Tensor:
         return states.float() if self.projection is None else self.projection.keys(states)

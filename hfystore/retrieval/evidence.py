@@ -102,7 +102,7 @@ def _sentences(found: Recollection) -> list[Sentence]:
     sentences = []
     for memory in kept.nonzero()[:, 0].tolist():
         row, own = found.rows[memory], attention[starts[memory] :]
-        pieces = _split(row)
+        pieces = split_sentences(row)
         title = own[: row["lead"]].sum() / len(pieces)  # a matching title speaks for all below it
         words = np.array([found.scorer.coverage(row["text"][slice(*span)]) for *_, span in pieces])
         words *= weights[memory] / max(words.sum(), 1e-9)
@@ -113,7 +113,7 @@ def _sentences(found: Recollection) -> list[Sentence]:
     return [replace(sentence, claim=sentence.claim / strongest) for sentence in sentences]
 
 
-def _split(row: Row) -> list[tuple[int, int, tuple[int, int]]]:
+def split_sentences(row: Row) -> list[tuple[int, int, tuple[int, int]]]:
     """Each sentence of a passage: its first token, the token after its last, its characters."""
     spans = sentence_spans(row["text"])
     # A token belongs to the sentence of its last character: its first may be a space.

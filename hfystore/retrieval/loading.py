@@ -1,7 +1,8 @@
 """Making a bank for a model, and loading the model of a bank."""
 
+from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
+from typing import TypeVar
 
 from safetensors import SafetensorError
 
@@ -10,12 +11,17 @@ from hfystore.model.checkpoint import Checkpoint
 from hfystore.model.identity import Identity
 from hfystore.model.language_model import LanguageModel
 from hfystore.retrieval import projection as projections
+from hfystore.retrieval import tuning as tunings
 from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.projection import Projection
+from hfystore.retrieval.tuning import UNTUNED, Tuning
 from hfystore.settings import PAPER, Preset
 from hfystore.store import manifest as manifests
 from hfystore.store.codecs import Codec, Float32, Int4, Int4Groups
+from hfystore.store.place import Place
 from hfystore.store.token_store import TokenStore
+
+T = TypeVar("T")
 
 
 def usual_layer(depth: int, preset: Preset) -> int:
@@ -43,14 +49,16 @@ def new_encoder(
     return Encoder(model, projection, codecs)
 
 
-def create_bank(folder: Path, encoder: Encoder, preset: Preset, exist_ok: bool) -> bool:
+def create_bank(place: Place, encoder: Encoder, preset: Preset, exist_ok: bool) -> bool:
     """False if another process made the bank first."""
-    manifest = {
+    manifest: manifests.Manifest = {
         "bank": {"preset": preset.name, "model": asdict(encoder.model.identity)},
         "columns": {column: codec.describe() for column, codec in encoder.codecs.items()},
     }
     files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}
-    return manifests.create(folder, manifest, files, exist_ok)
+    if encoder.tuning is not UNTUNED:
+        files[tunings.FILE], manifest["bank"]["tuned"] = encoder.tuning.to_bytes(), True
+    return manifests.create(place, manifest, files, exist_ok)
 
 
 def load_encoder(store: TokenStore, identity: Identity, name: str | None, trust: bool) -> Encoder:
@@ -63,15 +71,23 @@ def load_encoder(store: TokenStore, identity: Identity, name: str | None, trust:
     if not identity.accepts(model.identity):
         raise identity.mismatch(store.path, str(model.identity))
     codecs = {column: store.codec(column) for column in store.manifest["columns"]}
-    return Encoder(model, load_projection(store), codecs)
+    return Encoder(model, load_projection(store), codecs, load_tuning(store))
 
 
 def load_projection(store: TokenStore) -> Projection | None:
     if store.manifest["bank"]["preset"] == PAPER.name:
         return None
-    file = store.data / projections.FILE
+    return _load(store, projections.FILE, lambda data: Projection.from_bytes(data, store.device))
+
+
+def load_tuning(store: TokenStore) -> Tuning:
+    is_tuned = store.manifest["bank"].get("tuned")
+    return _load(store, tunings.FILE, Tuning.from_bytes) if is_tuned else UNTUNED
+
+
+def _load(store: TokenStore, name: str, parse: Callable[[bytes], T]) -> T:
     try:
-        return Projection.from_bytes(file.read_bytes(), store.device)
+        return parse(store.data.read(name))
     except (OSError, SafetensorError, TypeError) as error:
-        store.table.check_usable()
-        raise StoreError(f"cannot read {file}: {first_line(error)}") from error
+        store.table.check_usable(at_once=True)
+        raise StoreError(f"cannot read {store.data}/{name}: {first_line(error)}") from error

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import regex
+import torch
 
 from hfystore.model.tokens import Vocabulary
-from hfystore.retrieval.encoder import Question
+from hfystore.retrieval.encoder import Encoder, Question
 from hfystore.retrieval.terms import WORD, family, find_words, pair_terms, word_terms
 from hfystore.store.view import View
 
@@ -79,7 +80,18 @@ def uniform(question: Question) -> Query:
     return Query(question.keys, ids, np.ones(len(ids)), np.empty(0, np.uint32), np.empty(0))
 
 
-def weigh(question: Question, view: View, vocabulary: Vocabulary) -> Query:
+def weigh(question: Question, view: View, encoder: Encoder) -> Query:
+    query, anchors = weigh_by_rarity(question, view, encoder.model.vocabulary)
+    if encoder.tuning.token_weights is not None:
+        gains = encoder.tuning.gains(torch.from_numpy(query.keys), torch.from_numpy(anchors))
+        query = query.scaled(*(gain.numpy() for gain in gains))
+    return query.heaviest(_MOST_TOKENS)
+
+
+def weigh_by_rarity(
+    question: Question, view: View, vocabulary: Vocabulary
+) -> tuple[Query, np.ndarray]:
+    """Also returns the tokens that end each term's first and last word, [terms, 2]."""
     ids, spans = question.tokens.ids, question.tokens.spans
     words = find_words(question.text)
     token_prior, token_gain = vocabulary.commonness(ids), np.ones(len(ids))
@@ -113,8 +125,8 @@ def weigh(question: Question, view: View, vocabulary: Vocabulary) -> Query:
     term_weights = rarity[len(ids) :] * term_gain
     word_weights = term_weights * (family(terms) == WORD)
     fragments = float(word_weights @ is_scraps[first] / max(word_weights.sum(), 1e-9))
-    query = Query(question.keys, ids, weights, terms, term_weights, fragments)
-    return query.heaviest(_MOST_TOKENS)
+    anchors = stops[found[once, 1:]] - 1
+    return Query(question.keys, ids, weights, terms, term_weights, fragments), anchors
 
 
 def _rarity(terms: np.ndarray, prior: np.ndarray, view: View) -> np.ndarray:

@@ -46,9 +46,7 @@ class Searcher:
         """`context`, newest first, matters the more, the less the question says."""
         if self.encoder.is_bare:
             return join([uniform(part) for part in (question, *context)])
-        own, *others = (
-            weigh(part, self.view, self.encoder.model.vocabulary) for part in (question, *context)
-        )
+        own, *others = (weigh(part, self.view, self.encoder) for part in (question, *context))
         weight = _CONTEXT_WEIGHT[refers_back(question.text)]
         others = [other.heaviest(_CONTEXT_TOKENS) for other in others]
         shares = 0.6 ** np.arange(len(others))  # the newest counts most
@@ -64,7 +62,7 @@ class Searcher:
         return (
             MaxSim(query, probe)
             if self.encoder.is_bare
-            else Hybrid(query, probe, self.view.snapshot)
+            else Hybrid(query, probe, self.view.snapshot, self.encoder.tuning)
         )
 
     def memories(self, rows: np.ndarray) -> list[Memory]:

@@ -53,6 +53,8 @@ class Recollection:
             ],
             device,
         )
+        for row, memory in zip(rows, memories, strict=True):
+            row["keys"] = memory.keys
         if rows and (stored or encoder.is_bare):
             for row, own in zip(rows, (states if stored else keys).split(lengths), strict=True):
                 row["states"] = own
@@ -71,9 +73,10 @@ class Recollection:
     def hits(self) -> list[Hit]:
         return list(map(make_hit, self.rows, self.scores))
 
-    def read_from(self) -> list[Hit]:
-        """The passages that have a part in the aligned state."""
-        return list(compress(self.hits(), (self.trace.weights[-2] > 0).tolist()))
+    def read(self) -> tuple[Tensor, list[Hit]]:
+        """The aligned state, and the passages that have a part in it."""
+        recalled = (self.trace.weights[-2] > 0).tolist()
+        return self.aligned_state(), list(compress(self.hits(), recalled))
 
     def aligned_state(self) -> Tensor:
         """The article's R, [query tokens, hidden]: the last update's read-out of raw states."""

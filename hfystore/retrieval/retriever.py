@@ -95,8 +95,7 @@ class Retriever:
 
     def matched_words(self, text: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         (question,) = self.encoder.questions([text])
-        vocabulary = self.encoder.model.vocabulary
-        query = self._store.read(lambda view: weigh(question, view, vocabulary))
+        query = self._store.read(lambda view: weigh(question, view, self.encoder))
         weights = query.term_weights * (family(query.terms) == WORD)
         telling = set(query.terms[weights > _TELLING * weights.max(initial=0)].tolist())
         return [

@@ -1,0 +1,37 @@
+"""Questions with their documents or answers, from a BEIR folder or any file of records."""
+
+from pathlib import Path
+from typing import Literal
+
+from hfystore.documents.readers import load, read
+from hfystore.documents.readers.source import Skip
+from hfystore.errors import ReadError
+from hfystore.evaluation.beir import read_questions
+from hfystore.records import Document
+
+
+def read_pairs(path: Path, split: str, wanted: Literal["id", "answer"]) -> list[tuple[str, str]]:
+    if path.is_dir():
+        questions = read_questions(path, split)
+        if wanted == "answer":
+            return [(one.text, one.answers[0]) for one in questions if one.answers]
+        return [(q.text, id_) for q in questions for id_, grade in q.relevant.items() if grade > 0]
+    try:
+        items = [item for item in read(load(path)) if not isinstance(item, Skip)]
+        if not items:
+            raise ReadError("it holds no record")
+        return [_pair(item, number, wanted) for number, item in enumerate(items, 1)]
+    except ReadError as error:
+        raise ReadError(f"cannot read {path}: {error}") from error
+
+
+def _pair(item: Document | tuple[str, str], number: int, wanted: str) -> tuple[str, str]:
+    if not isinstance(item, Document):
+        raise ReadError(item[1])
+    fields = {name.strip().lower(): value for name, value in item.metadata.items()}
+    if not str(item.id).startswith(f"{item.source}#"):  # such an id is made for a record without
+        fields["id"] = item.id
+    question, other = fields.get("question", fields.get("query")), fields.get(wanted)
+    if question is None or other is None:
+        raise ReadError(f"record {number} needs the fields question and {wanted}")
+    return str(question), str(other)
