@@ -14,15 +14,26 @@ from hfystore.documents.folders import Paths, list_files
 from hfystore.edition import Edition, Recipe
 from hfystore.errors import Reencoded, check_count
 from hfystore.model.identity import Identity
-from hfystore.records import Answer, CheckReport, Document, Explanation, Hit, IngestReport, Recall
+from hfystore.records import (
+    Answer,
+    CheckReport,
+    Document,
+    Explanation,
+    Hit,
+    IngestReport,
+    Recall,
+    TuneReport,
+)
 from hfystore.settings import LARGEST_K, MOST_EXPLAINED, MOST_HOPS, Pair, Preset
 from hfystore.store import catalog
-from hfystore.store import folder as folders
 from hfystore.store.filters import Where
+from hfystore.store.place import locate
 from hfystore.store.snapshot import Snapshot
+from hfystore.store.swapping import remove_remains
 from hfystore.store.token_store import TokenStore
 from hfystore.values import check_id, check_ids, check_list, check_metadata, check_query, check_text
 from hfystore.writing import reencoding
+from hfystore.writing.crew import crew_for
 from hfystore.writing.export import export_documents
 from hfystore.writing.ingestion import Ingest
 from hfystore.writing.writer import Progress, add_documents
@@ -32,7 +43,7 @@ if TYPE_CHECKING:
     from hfystore.retrieval.encoder import Encoder
 
 T = TypeVar("T")
-Place = str | os.PathLike[str]
+Location = str | os.PathLike[str]
 Spans = list[tuple[int, int]]
 
 
@@ -40,14 +51,14 @@ class Bank:
     """Documents stored as one model's hidden states. Threads and processes can share a bank."""
 
     def __init__(self, edition: Edition) -> None:
-        self.path: Path = edition.store.path
+        self.path = edition.store.path
         self._edition, self._moving = edition, threading.Lock()
 
     @classmethod
     def create(
         cls,
-        path: Place,
-        model: Place | None = None,
+        path: Location,
+        model: Location | None = None,
         layer: int | None = None,
         preset: str | None = None,
         device: str | None = None,
@@ -61,20 +72,20 @@ class Bank:
         A `keys_only` bank is a third of the size, and computes the evidence's states when asked.
         """
         recipe = Recipe(_name(model), layer, preset, keys_only, device, trust_remote_code)
-        return cls(Edition.create(folders.locate(path), recipe, exist_ok))
+        return cls(Edition.create(locate(path), recipe, exist_ok))
 
     @classmethod
     def open(
         cls,
-        path: Place,
+        path: Location,
         device: str | None = None,
-        model: Place | None = None,
+        model: Location | None = None,
         *,
         trust_remote_code: bool = False,
     ) -> Self:
         """Open a bank. `model` is another place of the same weights."""
         recipe = Recipe(_name(model), device=device, trust_remote_code=trust_remote_code)
-        return cls(Edition.open(folders.locate(path), recipe).verified())
+        return cls(Edition.open(locate(path), recipe).verified())
 
     def add(self, documents: Iterable[str | Document] | str | Document) -> builtins.list[str]:
         """Store documents, or replace those with the same id. Returns their ids.
@@ -95,11 +106,17 @@ class Bank:
         hidden: bool = False,
         ignored: bool = False,
         on_progress: Callable[[Progress], None] | None = None,
+        ray: str | None = None,
+        workers: int | None = None,
     ) -> IngestReport:
-        """Store files and folders. `sync` also removes documents whose file has left them."""
-        given = check_metadata(metadata), check_text("id_prefix", id_prefix), on_progress
+        """Store files and folders. `sync` also removes documents whose file has left them.
+
+        With `ray`, "local" or a cluster's address, its `workers` read and encode.
+        """
+        given = check_metadata(metadata), check_text("id_prefix", id_prefix)
         listing = list_files(paths, hidden, ignored)
-        return self._run(lambda now: Ingest(now, *given).run(listing, sync))
+        with crew_for(ray, workers, on_progress) as crew:
+            return self._run(lambda now: Ingest(now, crew(now), *given).run(listing, sync))
 
     def search(
         self,
@@ -227,9 +244,9 @@ class Bank:
     def optimize(self) -> None:
         """Compact the bank, remove deleted text from the disk, and index every passage."""
         self._run(lambda now: now.store.optimize())
-        reencoding.remove_remains(self.path)
+        remove_remains(self.store.place)
 
-    def export(self, file: IO[str] | Place, where: Where | None = None) -> int:
+    def export(self, file: IO[str] | Location, where: Where | None = None) -> int:
         """Write the documents as JSON Lines that `ingest` reads back the same. Returns how many."""
         return export_documents(catalog.every_document(self.store.table, where), file)
 
@@ -239,8 +256,8 @@ class Bank:
 
     def reencode(
         self,
-        to: Place | None = None,
-        model: Place | None = None,
+        to: Location | None = None,
+        model: Location | None = None,
         layer: int | None = None,
         preset: str | None = None,
         device: str | None = None,
@@ -255,8 +272,34 @@ class Bank:
         if to is None:
             reencoding.in_place(old, recipe, on_progress)
             return self
-        reencoding.copy_to(old, folders.locate(to), recipe, on_progress)
+        reencoding.copy_to(old, locate(to), recipe, on_progress)
         return self.open(to, running[0], trust_remote_code=running[1])
+
+    def tune(
+        self,
+        pairs: Iterable[tuple[str, str | Sequence[str]]] | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> TuneReport:
+        """Learn the similarity from (question, id or ids) pairs, or else from the bank's own text.
+
+        The bank changes only if pairs that were held back rank better.
+        """
+        from hfystore.learning.tuner import tune
+
+        given = None if pairs is None else check_list("pairs", pairs)
+        return self._run(lambda now: tune(now, given, on_progress))
+
+    def untune(self, on_progress: Callable[[Progress], None] | None = None) -> None:
+        """Undo `tune`. It runs the model over the text again, so that the keys are as they were."""
+        if self.edition.is_tuned:
+            self.reencode(on_progress=on_progress)
+
+    def train(self, pairs: Iterable[tuple[str, str]], file: Location, steps: int = 160) -> None:
+        """Train an adapter for `ask` on (question, answer) pairs. The bank does not change."""
+        from hfystore.learning.joint import train
+
+        given, steps = check_list("pairs", pairs), check_count("steps", steps, 1)
+        self._run(lambda now: train(now, given, Path(file), steps))
 
     def info(self) -> dict[str, Any]:
         """The bank's settings and size."""
@@ -285,7 +328,7 @@ class Bank:
                 if self._edition is known:
                     device, trust = known.recipe.device, known.recipe.trust_remote_code
                     self._edition = Edition.open(
-                        self.path, Recipe(device=device, trust_remote_code=trust)
+                        known.store.place, Recipe(device=device, trust_remote_code=trust)
                     )
         return self._edition
 
@@ -322,5 +365,5 @@ def _answerer(edition: Edition, options: dict[str, Any]) -> Answerer:
     return Answerer(edition.retriever, edition.preset, chosen)
 
 
-def _name(model: Place | None) -> str | None:
+def _name(model: Location | None) -> str | None:
     return None if model is None else os.fspath(model)

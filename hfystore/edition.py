@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hfystore.errors import HfyError, Reencoded, StoreError
 from hfystore.model.identity import Identity
 from hfystore.records import CheckReport
 from hfystore.settings import DEFAULT_MODEL, GROUNDED, preset_named
-from hfystore.store import folder as folders
+from hfystore.store.place import Place
 from hfystore.store.token_store import TokenStore
 
 if TYPE_CHECKING:
@@ -43,40 +42,41 @@ class Edition:
             raise StoreError(f"the manifest in {store.path} is damaged: {error}") from error
         self.store, self.recipe = store, recipe
         self.keys_only = self.preset is GROUNDED and "states" not in store.manifest["columns"]
+        self.is_tuned = bool(about.get("tuned"))
         self.model_name = recipe.model or self.identity.name
         self.loaded = encoder
         self._loading = threading.Lock()
 
     @classmethod
-    def open(cls, folder: Path, recipe: Recipe, encoder: Encoder | None = None) -> Self:
+    def open(cls, place: Place, recipe: Recipe, encoder: Encoder | None = None) -> Self:
         try:
-            return cls(TokenStore(folder, recipe.device), recipe, encoder)
+            return cls(TokenStore(place, recipe.device), recipe, encoder)
         except Reencoded:
-            return cls.open(folder, recipe)
+            return cls.open(place, recipe)
 
     @classmethod
-    def create(cls, folder: Path, recipe: Recipe, exist_ok: bool = False) -> Self:
+    def create(cls, place: Place, recipe: Recipe, exist_ok: bool = False) -> Self:
         preset, encoder = preset_named(recipe.preset or GROUNDED.name), None
-        if not (exist_ok and folders.exists(folder)):
-            folders.check_vacant(folder)
+        if not (exist_ok and place.has_store()):
+            place.check_vacant()
             from hfystore.model.checkpoint import Checkpoint
             from hfystore.retrieval.loading import create_bank, new_encoder
 
             model = Checkpoint(recipe.model or DEFAULT_MODEL, None, recipe.trust_remote_code)
             made = new_encoder(model, recipe.layer, preset, recipe.device, bool(recipe.keys_only))
-            encoder = made if create_bank(folder, made, preset, exist_ok) else None
-        return cls.open(folder, recipe, encoder).verified()
+            encoder = made if create_bank(place, made, preset, exist_ok) else None
+        return cls.open(place, recipe, encoder).verified()
 
     def verified(self) -> Self:
         """Refuse a bank that is not as the recipe asks."""
-        folder, recipe = self.store.path, self.recipe
+        place, recipe = self.store.place, self.recipe
         if recipe.layer not in (None, self.identity.layer):
-            raise self.identity.mismatch(folder, f"layer {recipe.layer}")
+            raise self.identity.mismatch(place, f"layer {recipe.layer}")
         if recipe.preset not in (None, self.preset.name):
-            raise StoreError(f"{folder} has the preset {self.preset.name!r}, not {recipe.preset!r}")
+            raise StoreError(f"{place} has the preset {self.preset.name!r}, not {recipe.preset!r}")
         if recipe.keys_only not in (None, self.keys_only):
             kind = "holds keys only" if self.keys_only else "holds states too"
-            raise StoreError(f"{folder} {kind}; `hfystore reencode` changes that")
+            raise StoreError(f"{place} {kind}; `hfystore reencode` changes that")
         if self.model_name != self.identity.name:
             _ = self.encoder  # another name may be other weights
         return self
@@ -86,7 +86,8 @@ class Edition:
         from hfystore.retrieval.loading import usual_layer
 
         model = self.verified().encoder.model
-        return self.identity.layer == (recipe.layer or usual_layer(model.depth, self.preset))
+        layer = recipe.layer or usual_layer(model.depth, self.preset)
+        return self.identity.layer == layer and not self.is_tuned
 
     @property
     def encoder(self) -> Encoder:
@@ -109,14 +110,16 @@ class Edition:
     def info(self) -> dict[str, Any]:
         model = self.identity
         about = {"model": model.name, "revision": model.revision, "layer": model.layer}
-        return self.store.info() | about | {"preset": self.preset.name, "keys_only": self.keys_only}
+        kind = {"preset": self.preset.name, "keys_only": self.keys_only, "tuned": self.is_tuned}
+        return self.store.info() | about | kind
 
     def check(self) -> CheckReport:
-        from hfystore.retrieval.loading import load_projection
+        from hfystore.retrieval.loading import load_projection, load_tuning
 
         report = self.store.check()
         try:
             load_projection(self.store)
+            load_tuning(self.store)
         except StoreError as error:
             report.faults.append(f"{error}; `hfystore reencode` makes it again")
         return report

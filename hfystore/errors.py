@@ -1,8 +1,12 @@
 """The errors that a user can cause. Each message is one line that names the cause."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
+
+# Beside its code, such a reply can repeat the access key and the session token.
+_S3_REPLY = re.compile(r"(?:<\?xml.*?)?<Error>.*?<Code>(\w+)</Code>.*", re.DOTALL)
 
 
 class HfyError(Exception):
@@ -45,6 +49,18 @@ def interruptible() -> Iterator[None]:
 
 
 @contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    """Report a failure of the disk or the network as ours."""
+    try:
+        with interruptible():
+            yield
+    except HfyError:
+        raise
+    except (OSError, RuntimeError) as error:
+        raise StoreError(f"cannot write to {place}: {first_line(error)}") from _cause(error)
+
+
+@contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Around the imports of an optional part."""
     try:
@@ -67,4 +83,10 @@ def check_count(name: str, value: int, low: int, high: int | None = None) -> int
 
 def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit in one of ours."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    text = _S3_REPLY.sub(r"\1", text)
+    return next(iter(text.strip().splitlines()), type(error).__name__)
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    return None if _S3_REPLY.search(str(error)) else error

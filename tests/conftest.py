@@ -1,4 +1,5 @@
 import os
+import secrets
 import shutil
 import threading
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from services import WEED, seaweedfs
 from tiny import HANDBOOK, ROOT, save_model
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -96,3 +98,21 @@ def real_handbook(tmp_path_factory):
     with Bank.create(tmp_path_factory.mktemp("real") / "bank") as opened:
         opened.ingest(HANDBOOK)
         yield opened
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not WEED:
+        pytest.skip("needs SeaweedFS: see docs/contributing.md")
+    with seaweedfs(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch, tmp_path):
+    """A vacant address on a real server, with the environment that leads there."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in (s3_server | {"HFYSTORE_CACHE": str(tmp_path / "cache")}).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://banks/{secrets.token_hex(4)}/kb"

@@ -11,6 +11,7 @@ from tiny import FIXTURES, save_model
 
 from hfystore import Bank, CheckReport, Document, HfyError
 from hfystore.store import manifest as manifests
+from hfystore.store.place import locate
 
 DOCUMENTS = [Document(**d) for d in json.loads((FIXTURES / "documents.json").read_text("utf-8"))]
 
@@ -26,7 +27,7 @@ def edit_manifest(bank, /, **changes):
 @pytest.mark.parametrize("version", range(1, len(manifests.steps()) + 1))
 def test_a_bank_of_each_format_opens_whole(tmp_path, version):
     folder = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "bank")
-    assert manifests.read(folder)["format"] == version
+    assert manifests.read(locate(folder))["format"] == version
     bank = Bank.open(folder, model=FIXTURES / "model")
     assert (bank.get(d.id for d in DOCUMENTS), len(bank)) == (DOCUMENTS, 3)
     assert bank.check() == CheckReport()
@@ -37,7 +38,7 @@ def test_a_bank_of_each_format_opens_whole(tmp_path, version):
     states = (one.recall("ticket").state for one in (bank, again))
     assert torch.cosine_similarity(*states).min() > 0.95
     bank.add(["More."])
-    assert (len(bank), manifests.read(folder)["format"]) == (4, len(manifests.steps()))
+    assert (len(bank), manifests.read(locate(folder))["format"]) == (4, len(manifests.steps()))
 
 
 def test_a_step_that_fails_half_way_leaves_the_bank_as_it_was(handbook, monkeypatch):
@@ -64,7 +65,11 @@ def test_a_step_that_fails_half_way_leaves_the_bank_as_it_was(handbook, monkeypa
 def test_a_newer_format_is_refused_untouched(handbook):
     edit_manifest(handbook, format=99)
     before = contents(handbook.path)
-    for call in (Bank.open, manifests.migrate, lambda path: Bank.create(path, exist_ok=True)):
+    for call in (
+        Bank.open,
+        lambda path: manifests.migrate(locate(path)),
+        lambda path: Bank.create(path, exist_ok=True),
+    ):
         with pytest.raises(HfyError, match="format 99"):
             call(handbook.path)
     assert contents(handbook.path) == before

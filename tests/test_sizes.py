@@ -31,7 +31,6 @@ def test_many_small_adds_stay_near_one_bulk_add(bank, tmp_path):
 
 def test_old_versions_go_after_their_grace(bank, monkeypatch):
     monkeypatch.setattr("hfystore.store.upkeep.GRACE", timedelta(0))
-    monkeypatch.setattr("hfystore.store.table.GRACE", timedelta(0))
     for n in range(5):
         bank.add([Document(f"Version {n}.", "a")])
     assert len(bank.store.table.latest().dataset.versions()) == 2

@@ -13,6 +13,7 @@ from tiny import FIXTURES
 from hfystore import Bank, Document, HfyError
 from hfystore.store import manifest as manifests
 from hfystore.store import view, views
+from hfystore.store.place import locate
 
 # The heavy imports happen once, in the process that the others are forked from.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -73,8 +74,8 @@ def keep_doing(path, kind, seed):
     if kind == "migrate":
         while True:
             yield {}
-            manifests.save(path, manifests.read(FIXTURES / "format-1"))
-            manifests.migrate(path)
+            manifests.save(locate(path), manifests.read(locate(FIXTURES / "format-1")))
+            manifests.migrate(locate(path))
             yield None
     bank, dice = Bank.open(path), random.Random(seed)
     bank.search("loads the model")

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 TRUSTED = ContextVar("trust_remote_code", default=False)
 
-BankPath = Annotated[str, typer.Argument(metavar="BANK", help="The bank's folder.")]
+BankPath = Annotated[
+    str, typer.Argument(metavar="BANK", help="The bank's folder, or its s3:// address.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Filter = Annotated[str | None, typer.Option("--where", metavar="JSON", help="A metadata filter.")]
 Hops = Annotated[int, typer.Option(help="Search again from what was found, this many times.")]

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -18,6 +19,8 @@ Meta = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metad
 Sync = Annotated[bool, typer.Option("--sync", help="Remove documents whose file is gone.")]
 Name = Annotated[str | None, typer.Option("--name", "--id", help="Standard input's id and source.")]
 Format = Annotated[str | None, typer.Option("--format", help="Standard input's, such as csv.")]
+Ray = Annotated[str | None, typer.Option(metavar="local|ADDRESS", help="Read and encode on Ray.")]
+Workers = Annotated[int | None, typer.Option(help="On Ray. Default: one a GPU, else one a core.")]
 
 
 def ingest(
@@ -34,6 +37,8 @@ def ingest(
     ignored: Annotated[bool, typer.Option("--ignored", help="Read git-ignored files too.")] = False,
     name: Name = None,
     kind: Format = None,
+    ray: Ray = None,
+    workers: Workers = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
 ) -> int:
@@ -41,7 +46,7 @@ def ingest(
     from hfystore.bank import Bank
     from hfystore.documents.folders import list_files
     from hfystore.documents.readers import LARGEST_FILE
-    from hfystore.store import folder as folders
+    from hfystore.store.place import locate
     from hfystore.writing.ingestion import report_if_unreadable
 
     metadata, report = a.parse_metadata(meta or []), None
@@ -49,14 +54,14 @@ def ingest(
         File(sys.stdin.buffer.read(LARGEST_FILE + 1), name, kind) if path == "-" else path
         for path in dict.fromkeys(paths)
     ]
-    if not folders.exists(folders.locate(bank)):
+    if not locate(bank).has_store():
         report = report_if_unreadable(list_files(given, hidden, ignored))
     if report is None:
         trust = a.TRUSTED.get()
         opened = Bank.create(
             bank, model, layer, preset, device, True, keys_only=keys_only, trust_remote_code=trust
         )
-        with opened, progress_bar() as bar:
+        with opened, progress_bar() as bar, redirect_stdout(sys.stderr):  # where Ray prints
             report = opened.ingest(
                 given,
                 sync,
@@ -65,6 +70,8 @@ def ingest(
                 hidden=hidden,
                 ignored=ignored,
                 on_progress=bar,
+                ray=ray,
+                workers=workers,
             )
     for source, reason in report.failed:
         note(f"failed: {source}: {reason}")

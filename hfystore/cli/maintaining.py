@@ -57,11 +57,11 @@ def reencode(
 
 def migrate(bank: a.BankPath, as_json: a.AsJson = False) -> None:
     """Bring a bank to the newest format. Opening it does the same."""
-    from hfystore.store import folder as folders
     from hfystore.store import manifest as manifests
+    from hfystore.store.place import locate
 
-    folder = folders.locate(bank)
-    before, after = manifests.read(folder)["format"], manifests.migrate(folder)["format"]
+    place = locate(bank)
+    before, after = manifests.read(place)["format"], manifests.migrate(place)["format"]
     if as_json:
         show_json({"from": before, "format": after})
     else:

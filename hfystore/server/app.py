@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import PurePath
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -84,7 +85,7 @@ async def health(work: Work) -> dict[str, str]:
 async def info(work: Work) -> dict[str, Any]:
     """The bank's settings and size."""
     about = await work.reads.run(work.bank.info)
-    return about | {"path": work.bank.path.name, "read_only": work.read_only}
+    return about | {"path": PurePath(work.bank.path).name, "read_only": work.read_only}
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

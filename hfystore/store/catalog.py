@@ -74,18 +74,17 @@ def delete_documents(table: Table, ids: Iterable[str] | None, where: Where | Non
     """Delete what has one of the ids and passes the filter. With neither, nothing goes."""
     if ids is None and (where is None or where == {}):
         raise InputError("delete needs ids or a filter; clear() empties a bank")
-    with table.locked() as snapshot:
+    listed = None if ids is None else list(ids)
+
+    def choose(snapshot: Snapshot) -> list[str]:
         rows = allowed_heads(snapshot, where)
-        if ids is not None:
-            rows = np.intersect1d(rows, snapshot.rows_of_ids(list(ids)))
-        if len(rows):
-            table.delete(snapshot.values("id", rows))
-        return len(rows)
+        if listed is not None:
+            rows = np.intersect1d(rows, snapshot.rows_of_ids(listed))
+        return snapshot.values("id", rows)
+
+    return table.delete(choose)
 
 
 def set_metadata(table: Table, id_: str, metadata: dict[str, Any]) -> None:
-    with table.locked() as snapshot:
-        if not len(snapshot.rows_of_ids([id_])):
-            raise InputError(f"there is no document {id_!r}")
-        # The hash stays that of the file as it was read, so an unchanged file keeps this metadata.
-        table.set_cells(id_, {"metadata": dump_metadata(metadata)})
+    """The hash stays that of the file as it was read, so an unchanged file keeps this metadata."""
+    table.set_metadata(id_, dump_metadata(metadata))

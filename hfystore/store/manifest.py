@@ -1,86 +1,138 @@
 """A store's manifest: making a store, reading its format, and migrating an older one."""
 
 import json
-import os
 import pkgutil
 import re
+import tempfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from hfystore.errors import StoreError, first_line
+from hfystore.errors import Reencoded, StoreError, first_line
 from hfystore.settings import MANIFEST
-from hfystore.store import folder as folders
+from hfystore.store import disk
+from hfystore.store.folder import Folder
+from hfystore.store.place import Place
+
+if TYPE_CHECKING:
+    from hfystore.store.bucket import Bucket
 
 Manifest = dict[str, Any]
 
+SEAL = "seal"  # in a bucket's manifest while a reencode copies the last writes
 # A manifest may be someone else's, so the names in it must not lead out of the folder.
 _DATA, _TABLE = re.compile(r"\.|data-[0-9a-f]+"), re.compile(r"\w+")
 
 
-def create(folder: Path, manifest: Manifest, files: Mapping[str, bytes], exist_ok: bool) -> bool:
+def create(place: Place, manifest: Manifest, files: Mapping[str, bytes], exist_ok: bool) -> bool:
     """Make a store by running every migration; False if it was there. Its manifest comes last."""
-    if exist_ok and folders.exists(folder):
-        return False
-    folders.check_vacant(folder)
-    with folders.writing(folder, make=True):
-        if exist_ok and folders.exists(folder):  # another process was quicker
+    try:
+        place.check_vacant()
+        if isinstance(place, Folder):
+            _create_in_folder(place, manifest, files)
+        else:
+            _create_in_bucket(cast("Bucket", place), manifest, files)
+    except StoreError:
+        if exist_ok and place.has_store():  # also if another process was quicker
             return False
-        folders.check_vacant(folder)
-        if any(folder.glob("**/*.lance/data/*")):
-            raise StoreError(f"{folder} holds a bank that has lost its {MANIFEST}")
-        for name, content in files.items():
-            with folders.replacing(folder / name) as file:
-                file.write(content)
-        manifest = manifest | {"format": 0}
-        while manifest["format"] < len(steps()):
-            manifest = _step(folder, manifest)
-        folders.flush(folder)
-        save(folder, manifest)
+        raise
     return True
 
 
-def read(folder: Path) -> Manifest:
-    """The manifest as it is on disk. A newer format is refused."""
+def _create_in_folder(folder: Folder, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    with folder.writing(make=True):
+        folder.check_vacant()
+        if any(folder.path.glob("**/*.lance/data/*")):
+            raise StoreError(f"{folder} holds a bank that has lost its {MANIFEST}")
+        for name, content in files.items():
+            (folder.path / name).write_bytes(content)
+        manifest = manifest | {"format": 0}
+        while manifest["format"] < len(steps()):
+            manifest = _step(folder.path, manifest)
+        disk.flush(folder.path)
+        save(folder, manifest)
+
+
+def _create_in_bucket(bucket: "Bucket", manifest: Manifest, files: Mapping[str, bytes]) -> None:
+    if not bucket.is_draft:
+        with bucket.drafting() as draft:
+            return _create_in_bucket(draft, manifest, files)
+    with bucket.writing(), tempfile.TemporaryDirectory() as local:
+        _create_in_folder(Folder(Path(local)), manifest, files)
+        for file in map(Path, disk.files_in(Path(local))):
+            if file.suffix != ".lock":
+                bucket.upload(file.relative_to(local).as_posix(), file)
+    return None
+
+
+def read(place: Place) -> Manifest:
+    """The manifest as it is stored. A newer format is refused."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(place.read(MANIFEST))
         version = manifest["format"] = int(manifest["format"])
         if not 0 < version <= (known := len(steps())):
-            raise StoreError(f"{folder} has format {version}; this hfystore reads up to {known}")
+            raise StoreError(f"{place} has format {version}; this hfystore reads up to {known}")
         if not (_DATA.fullmatch(manifest.get("data", ".")) and _TABLE.fullmatch(manifest["table"])):
             raise ValueError("it names a table outside the bank")
         int(manifest["columns"]["keys"]["dim"])
     except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"there is no bank at {folder}") from None
+        raise StoreError(f"there is no bank at {place}") from None
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise StoreError(f"cannot read {folder / MANIFEST}: {first_line(error)}") from error
+        raise StoreError(f"cannot read {place}/{MANIFEST}: {first_line(error)}") from error
     return manifest
 
 
-def current(folder: Path) -> Manifest:
+def current(place: Place) -> Manifest:
     """The manifest in today's format. A folder that cannot be written is migrated in memory."""
-    if (manifest := read(folder))["format"] < len(steps()) and os.access(folder, os.W_OK):
-        return migrate(folder)
+    if not isinstance(place, Folder) or place.is_writable:
+        return migrate(place)
+    manifest = read(place)
     while manifest["format"] < len(steps()):
-        manifest = _step(folder, manifest)
+        manifest = _step(place.path, manifest)
     return manifest
 
 
-def migrate(folder: Path) -> Manifest:
+def migrate(place: Place) -> Manifest:
     """Each step takes effect whole or not at all."""
-    if (manifest := read(folder))["format"] < len(steps()):
-        with folders.writing(folder):
-            while (manifest := read(folder))["format"] < len(steps()):
-                stepped = _step(folder, manifest)
-                folders.flush(folder)
-                save(folder, stepped)
+    if (manifest := read(place))["format"] < len(steps()):
+        if not isinstance(place, Folder):
+            raise StoreError(f"{place} has format {manifest['format']}: migrate it in a folder")
+        with place.writing():
+            while (manifest := read(place))["format"] < len(steps()):
+                stepped = _step(place.path, manifest)
+                disk.flush(place.path)
+                save(place, stepped)
     return manifest
 
 
-def save(folder: Path, manifest: Manifest) -> None:
-    with folders.replacing(folder / MANIFEST) as file:
-        file.write(json.dumps(manifest, indent=2).encode())
+def names_same_data(stored: Manifest, known: Manifest) -> bool:
+    passing = {"format": None, SEAL: None}
+    return {"data": "."} | stored | passing == known | passing
+
+
+def confirm(place: Place, known: Manifest) -> None:
+    """After a write without a lock: make sure that no reencode leaves it behind.
+
+    A reencode seals the manifest, copies the last writes, and swaps only if its seal is unbroken.
+    So a write that finds no seal will be copied, and one that finds a seal breaks it.
+    """
+    while not isinstance(place, Folder):
+        bucket = cast("Bucket", place)
+        data, tag = bucket.read_tagged(MANIFEST)
+        if not names_same_data(stored := json.loads(data), known):
+            raise Reencoded(f"{place} was re-encoded or replaced: try again")
+        if stored.pop(SEAL, None) is None or bucket.write_if(MANIFEST, dump(stored), tag):
+            return
+
+
+def dump(manifest: Manifest) -> bytes:
+    return json.dumps(manifest, indent=2).encode()
+
+
+def save(folder: Folder, manifest: Manifest) -> None:
+    with disk.replacing(folder.path / MANIFEST) as file:
+        file.write(dump(manifest))
 
 
 def steps() -> list[str]:
@@ -93,7 +145,7 @@ def _step(folder: Path, manifest: Manifest) -> Manifest:
     try:
         return import_module(steps()[version - 1]).apply(folder, manifest) | {"format": version}
     except Exception as error:
-        folders.remove(*set(folder.iterdir()) - before)
+        disk.remove(*set(folder.iterdir()) - before)
         raise StoreError(
             f"cannot take {folder} to format {version}: {first_line(error)}"
         ) from error

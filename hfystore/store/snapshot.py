@@ -1,7 +1,7 @@
 """One version of the table. It never changes, so a row's position names it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import lance
@@ -15,6 +15,7 @@ from hfystore.store.filters import Where, compile_filter, spell_filter
 from hfystore.store.metadata import Records
 
 _BATCH_TOKENS = 1 << 16
+_Name = tuple[tuple[str, ...], int]  # of a fragment: its files, and its live rows
 
 
 class Snapshot:
@@ -22,15 +23,29 @@ class Snapshot:
         self.dataset = dataset
         self.version: int = dataset.version
         self._columns: dict[str, pa.Array] = {}
+        self._pieces: dict[str, dict[_Name, pa.Array]] = (
+            dict(previous._pieces) if previous is not None else {}
+        )
         self._matching: dict[str, np.ndarray] = {}
         self._records: Records = previous._records if previous is not None else Records()
 
     def column(self, name: str) -> pa.Array:
-        """A whole column of small values, kept in memory."""
+        """A whole column of small values, kept in memory. Only new fragments are read for it."""
         if name not in self._columns:
-            with interruptible():
-                self._columns[name] = self.dataset.to_table([name])[name].combine_chunks()
+            known = self._pieces.get(name, {})
+            new = {key: fragment for key, fragment in self._fragments.items() if key not in known}
+            if new:
+                with interruptible():
+                    cells = self.dataset.scanner([name], fragments=[*new.values()]).to_table()[name]
+                known = known | _cut(cells.combine_chunks(), new)
+            nothing = pa.array([], self.dataset.schema.field(name).type)
+            whole = pa.concat_arrays([nothing, *(known[key] for key in self._fragments)])
+            self._pieces[name], self._columns[name] = _cut(whole, self._fragments), whole
         return self._columns[name]
+
+    @cached_property
+    def _fragments(self) -> dict[_Name, lance.LanceFragment]:
+        return {_name(fragment): fragment for fragment in self.dataset.get_fragments()}
 
     @cached_property
     def uids(self) -> np.ndarray:
@@ -110,5 +125,23 @@ class Snapshot:
 
     def groups(self, rows: np.ndarray, tokens: int) -> list[np.ndarray]:
         """The rows in runs of about so many tokens."""
-        group = np.cumsum(self.lengths[rows], dtype=np.int64) // tokens
-        return np.split(rows, np.flatnonzero(np.diff(group)) + 1) if len(rows) else []
+        return runs(rows, self.lengths[rows], tokens)
+
+
+def runs(items: np.ndarray, sizes: Sequence[int] | np.ndarray, size: int) -> list[np.ndarray]:
+    """The items in runs whose sizes add up to about `size`."""
+    group = np.cumsum(sizes, dtype=np.int64) // size
+    return np.split(items, np.flatnonzero(np.diff(group)) + 1) if len(items) else []
+
+
+def _name(fragment: lance.LanceFragment) -> _Name:
+    """Stands for its content: files never change, and a fragment's deletions only grow."""
+    about = fragment.metadata
+    return tuple(file.path for file in about.files), about.num_rows
+
+
+def _cut(column: pa.Array, names: Iterable[_Name]) -> dict[_Name, pa.Array]:
+    pieces, start = {}, 0
+    for name in names:
+        pieces[name], start = column.slice(start, name[1]), start + name[1]
+    return pieces

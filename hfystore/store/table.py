@@ -1,78 +1,82 @@
 """The Lance table: the truth, from which all else is derived."""
 
-import os
+import copy
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from operator import methodcaller
+from typing import TypeVar
 
 import lance
 import pyarrow as pa
 
-from hfystore.errors import HfyError, Reencoded, StoreError, first_line
+from hfystore.errors import HfyError, InputError, Reencoded, StoreError, first_line
 from hfystore.settings import MANIFEST
-from hfystore.store import folder as folders
 from hfystore.store import manifest as manifests
-from hfystore.store.arrow import Row
+from hfystore.store.folder import Folder
+from hfystore.store.place import Place, check_process
 from hfystore.store.snapshot import Snapshot
-from hfystore.store.upkeep import GRACE, MERGE_EVERY, Upkeep
-
-if TYPE_CHECKING:
-    import lancedb
+from hfystore.store.upkeep import LocalUpkeep, SharedUpkeep
 
 T = TypeVar("T")
 
-_READ_ATTEMPTS = 8
+_READ_ATTEMPTS, _WRITE_ATTEMPTS = 8, 100
+_PATIENCE = timedelta(minutes=10)  # with other writers; well within a bucket's grace
+_CONTENDED = "Too many concurrent writers"  # how Lance reports a conflict that it may not retry
+_TRUSTED = 1.0  # seconds for which a bucket's manifest is not read again
 
 
 class Table:
-    """Writes go through LanceDB, one commit each. Reads use an unchanging snapshot."""
+    """Each write is one commit. Reads use an unchanging snapshot."""
 
-    def __init__(self, folder: Path, manifest: manifests.Manifest) -> None:
-        self.folder, self._manifest = folder, manifest
-        self._path = folder / manifest["data"] / f"{manifest['table']}.lance"
-        self._upkeep = Upkeep(self._path)
+    def __init__(self, place: Place, manifest: manifests.Manifest) -> None:
+        self.place, self._manifest = place, manifest
+        table = place / manifest["data"] / f"{manifest['table']}.lance"
+        self._upkeep = LocalUpkeep(table) if isinstance(table, Folder) else SharedUpkeep(table)
         self._refreshing = threading.Lock()
         self._closed = False
-        self._manifest_file = str(folder / MANIFEST)
-        self._stamp: tuple[int, int] | None = None
-        self._pruned = float("-inf")
+        self._stamp: Hashable = None
+        self._checked = float("-inf")
         self.check_usable()
         try:
-            self._snapshot = Snapshot(lance.dataset(self._path))
+            self._snapshot = Snapshot(self._upkeep.dataset())
             self.schema: pa.Schema = self._snapshot.dataset.schema
         except (OSError, ValueError) as error:
             self._stamp = None
-            self.check_usable()
-            raise StoreError(f"cannot read the table in {folder}: {first_line(error)}") from error
+            self.check_usable(at_once=True)
+            raise StoreError(f"cannot read the table in {place}: {first_line(error)}") from None
 
     def close(self) -> None:
         self._closed = True
 
-    def check_usable(self) -> None:
+    def check_usable(self, at_once: bool = False) -> None:
         if self._closed:
-            raise StoreError(f"{self.folder} was closed: open it again")
-        folders.check_process()
+            raise StoreError(f"{self.place} was closed: open it again")
+        check_process()
+        now, is_local = time.monotonic(), isinstance(self.place, Folder)
+        if not (is_local or at_once or now > self._checked + _TRUSTED):
+            return
+        self._checked = float("-inf")
         try:
-            about = os.stat(self._manifest_file)  # noqa: PTH116  each search comes here
+            stamp = self.place.stamp()
         except OSError as error:
-            raise StoreError(f"cannot read {self._manifest_file}: {error.strerror}") from error
-        if (stamp := (about.st_ino, about.st_ctime_ns)) != self._stamp:
-            on_disk = {"data": "."} | manifests.read(self.folder)
-            if on_disk | {"format": self._manifest["format"]} != self._manifest:
-                raise Reencoded(f"{self.folder} was re-encoded or replaced: try again")
+            raise StoreError(f"cannot read {self.place}/{MANIFEST}: {first_line(error)}") from error
+        if stamp != self._stamp:
+            if not manifests.names_same_data(manifests.read(self.place), self._manifest):
+                raise Reencoded(f"{self.place} was re-encoded or replaced: try again")
             if self._stamp is not None:  # it may be another table now, as after a restore
-                self._snapshot = Snapshot(lance.dataset(self._path))
-                vars(self).pop("_writable", None)
+                self._snapshot = Snapshot(self._upkeep.dataset())
             self._stamp = stamp
+        self._checked = now
 
     def latest(self) -> Snapshot:
         """The newest version, whoever wrote it."""
         self.check_usable()
+        if (known := self._snapshot).dataset.latest_version == known.version:
+            return known
         with self._refreshing:
             known = self._snapshot
             if (version := known.dataset.latest_version) != known.version:
@@ -85,7 +89,9 @@ class Table:
         while True:
             try:
                 # A reader that is too slow for the writers makes them wait.
-                in_peace = attempt >= 2 and os.access(self.folder, os.W_OK)
+                in_peace = (
+                    attempt >= 2 and isinstance(self.place, Folder) and self.place.is_writable
+                )
                 with self.locked() if in_peace else nullcontext(self.latest()) as snapshot:
                     return reader(snapshot)
             except HfyError:
@@ -93,76 +99,91 @@ class Table:
             except (OSError, ValueError) as error:
                 if "lance" not in str(error).lower():
                     raise
+                self.check_usable(at_once=True)
                 if (attempt := attempt + 1) == _READ_ATTEMPTS:
-                    raise StoreError(f"cannot read {self.folder}: {first_line(error)}") from error
+                    raise StoreError(f"cannot read {self.place}: {first_line(error)}") from None
 
     @contextmanager
     def locked(self) -> Iterator[Snapshot]:
-        """Keep other writers out. Gives the version that the next write will follow."""
+        """The newest version. In a folder, no other writer comes before the end of the block."""
         self.check_usable()
-        with folders.writing(self.folder):
-            yield self.latest()
+        try:
+            with self.place.writing():
+                yield self.latest()
+        except StoreError:
+            self.check_usable(at_once=True)  # the data may have gone with a reencode
+            raise
 
     def replace(self, ids: Collection[str], rows: pa.Table | pa.RecordBatchReader) -> None:
         """Put the rows of these documents in place of all that they had."""
         with self.locked() as snapshot:
-            if not len(snapshot.rows_of_ids(list(ids))):  # several times faster than a merge
-                return self._commit(lambda table: table.add(rows))
+            # An append is several times faster, but only a merge conflicts with a twin of itself.
+            if isinstance(self.place, Folder) and not len(snapshot.rows_of_ids(list(ids))):
+                return self._commit(snapshot, lambda table: table.insert(rows))
             return self._commit(
+                snapshot,
                 lambda table: (
-                    table.merge_insert(["id", "part"])
+                    _merging(table, "id", "part")
                     .when_matched_update_all()
                     .when_not_matched_insert_all()
                     .when_not_matched_by_source_delete(_among(ids))
                     .execute(rows)
-                )
+                ),
             )
 
-    def delete(self, ids: Sequence[str]) -> None:
-        self._commit(lambda table: table.delete(_among(set(ids))))
+    def delete(self, choose: Callable[[Snapshot], list[str]]) -> int:
+        """Delete the chosen documents. If another writer changes one first, choose again."""
+        attempt = 0
+        while True:
+            with self.locked() as snapshot:
+                if not (ids := choose(snapshot)):
+                    return 0
+                try:
+                    self._commit(snapshot, methodcaller("delete", _among(ids), conflict_retries=0))
+                except OSError as error:
+                    if _CONTENDED not in str(error) or (attempt := attempt + 1) == _WRITE_ATTEMPTS:
+                        raise
+                else:
+                    return len(ids)
 
-    def set_cells(self, id_: str, cells: Row) -> None:
-        """Change small cells in every row of one document."""
-        self._commit(lambda table: table.update(_among({id_}), cells))
+    def set_metadata(self, id_: str, text: str) -> None:
+        with self.locked() as snapshot:
+            if not len(snapshot.rows_of_ids([id_])):
+                raise InputError(f"there is no document {id_!r}")
+            change = {"metadata": f"CAST({_literal(text)} AS STRING)"}, _among([id_])
+            self._commit(snapshot, lambda table: table.update(*change, _WRITE_ATTEMPTS, _PATIENCE))
 
     def restamp(self, hashes: dict[str, str]) -> None:
         """New hashes for documents whose fingerprint, the part before the colon, is as it was."""
-        with self.locked() as snapshot:
-            held = (snapshot.values(name, snapshot.heads) for name in ("id", "hash"))
-            fingerprints = {id_: cell.split(":")[0] for id_, cell in zip(*held, strict=True)}
-            ids = [id_ for id_, new in hashes.items() if new.split(":")[0] == fingerprints.get(id_)]
-            schema = pa.schema(map(self.schema.field, ("id", "hash")))
-            cells = pa.table([ids, [hashes[id_] for id_ in ids]], schema=schema)
+        schema = pa.schema(map(self.schema.field, ("id", "hash")))
+        cells = pa.table([list(hashes), list(hashes.values())], schema=schema)
+        same = "split_part(target.hash, ':', 1) = split_part(source.hash, ':', 1)"
+        with self.locked() as seen:
             self._commit(
-                lambda table: table.merge_insert("id").when_matched_update_all().execute(cells)
+                seen, lambda t: _merging(t, "id").when_matched_update_all(same).execute(cells)
             )
 
     def compact(self) -> None:
-        """Merge fragments, and remove deleted rows and old versions from the disk."""
+        """Merge fragments, and remove deleted rows and old versions."""
         with self.locked():
             self._upkeep.compact_all()
 
-    @cached_property
-    def _writable(self) -> "lancedb.table.Table":
-        import lancedb  # slow to import, and readers never need it
+    def _commit(self, seen: Snapshot, write: Callable[[lance.LanceDataset], object]) -> None:
+        """Lance checks the write against all that others have committed since the version seen."""
+        # Lance's write would go on after Ctrl-C. This waits for it, and so keeps the lock.
+        with self._upkeep.around_write(seen.version), ThreadPoolExecutor(1) as pool:
+            pool.submit(write, copy.copy(seen.dataset)).result()  # a write moves its handle on
+        manifests.confirm(self.place, self._manifest)
 
-        return lancedb.connect(self._path.parent).open_table(self._path.stem)
 
-    def _commit(self, write: Callable[["lancedb.table.Table"], object]) -> None:
-        with self.locked() as before:
-            if time.monotonic() > self._pruned + GRACE.total_seconds():
-                self._upkeep.prune_expired()
-                self._pruned = time.monotonic()
-            self._writable.checkout_latest()
-            # LanceDB's write would go on after Ctrl-C. This waits for it, and so keeps the lock.
-            with self._upkeep.durably(), ThreadPoolExecutor(1) as pool:
-                pool.submit(write, self._writable).result()
-            if before.version % MERGE_EVERY == 0:
-                with suppress(OSError):  # the write stands, even if there is no room to tidy
-                    self._upkeep.compact_small()
+def _merging(table: lance.LanceDataset, *keys: str) -> lance.MergeInsertBuilder:
+    return table.merge_insert(list(keys)).conflict_retries(_WRITE_ATTEMPTS).retry_timeout(_PATIENCE)
 
 
 def _among(ids: Collection[str]) -> str:
-    """A predicate on ids. In hexadecimal, no character of an id can be read as SQL."""
-    listed = ", ".join(f"X'{id_.encode().hex()}'" for id_ in ids)
-    return f"CAST(id AS BINARY) IN ({listed})"
+    return f"CAST(id AS BINARY) IN ({', '.join(map(_literal, ids))})"
+
+
+def _literal(text: str) -> str:
+    """In hexadecimal, no character can be read as SQL."""
+    return f"X'{text.encode().hex()}'"

@@ -6,18 +6,17 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.errors import InputError, StoreError, check_count, first_line
 from hfystore.records import CheckReport, Match
 from hfystore.settings import LARGEST_K
 from hfystore.store import catalog
-from hfystore.store import folder as folders
 from hfystore.store import manifest as manifests
 from hfystore.store.arrow import Row, to_table
 from hfystore.store.filters import Where
+from hfystore.store.place import Place, locate
 from hfystore.store.table import Table
 from hfystore.values import check_ids, check_metadata
 
@@ -43,12 +42,12 @@ class TokenStore:
     [('north', 1.0)]
     """
 
-    def __init__(self, folder: Path, device: str | None = None) -> None:
-        self.path = folder
-        self.manifest = manifests.current(folder)
-        self.data: Path = folder / self.manifest["data"]
+    def __init__(self, place: Place, device: str | None = None) -> None:
+        self.place, self.path = place, place.path
+        self.manifest = manifests.current(place)
+        self.data = place / self.manifest["data"]
         self.dim: int = self.manifest["columns"]["keys"]["dim"]
-        self.table = Table(folder, self.manifest)
+        self.table = Table(place, self.manifest)
         self._device = device
         self._views: Views | None = None
         self._starting = threading.Lock()
@@ -71,7 +70,7 @@ class TokenStore:
             raise InputError(f"codec must be one of {', '.join(_KEY_CODECS)}, not {codec!r}")
         keys = CODECS[codec](check_count("dim", dim, 1, 65536))
         choose_device(device)
-        manifests.create(folders.locate(path), {"columns": {"keys": keys.describe()}}, {}, exist_ok)
+        manifests.create(locate(path), {"columns": {"keys": keys.describe()}}, {}, exist_ok)
         store = cls.open(path, device=device)
         if store.dim != dim:
             raise StoreError(f"{store.path} holds vectors of {store.dim} dimensions, not {dim}")
@@ -79,7 +78,7 @@ class TokenStore:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, device: str | None = None) -> Self:
-        store = cls(folders.locate(path), device)
+        store = cls(locate(path), device)
         if "bank" in store.manifest:
             raise StoreError(f"{store.path} is a bank of texts: open it with Bank.open")
         return store
@@ -158,8 +157,7 @@ class TokenStore:
 
     def clear(self) -> int:
         """Delete everything."""
-        with self.table.locked() as snapshot:
-            return self.delete(catalog.list_ids(snapshot, None))
+        return self.table.delete(lambda snapshot: catalog.list_ids(snapshot, None))
 
     def info(self) -> dict[str, Any]:
         counts = self.table.read(
@@ -171,7 +169,7 @@ class TokenStore:
         )
         codecs = {name: column["codec"] for name, column in self.manifest["columns"].items()}
         about = {"path": str(self.path), "format": self.manifest["format"], "codecs": codecs}
-        return about | counts | {"bytes": folders.size(self.path)}
+        return about | counts | {"bytes": self.place.size()}
 
     def optimize(self) -> None:
         """Compact the table, remove what was deleted from the disk, and index every row."""
@@ -239,5 +237,9 @@ class TokenStore:
             if self._views is None:
                 from hfystore.store.views import Views
 
-                self._views = Views(self.data, self.codec("keys"), self.device)
+                self._views = Views(
+                    partial(self.place.shelf, self.manifest["data"]),
+                    self.codec("keys"),
+                    self.device,
+                )
             return self._views

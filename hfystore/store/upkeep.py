@@ -1,70 +1,120 @@
-"""Keeping a table's files few, small and safely on the disk. The caller holds the write lock."""
+"""Keeping a table's files few, small and safe."""
 
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import lance
 
-from hfystore.store import folder as folders
+from hfystore.store import disk
+from hfystore.store.folder import Folder
+from hfystore.store.place import Place
 
-MERGE_EVERY = 16  # versions; as many older ones stay for the readers that are still on them
+MERGE_EVERY = 16  # versions; in a folder, as many older ones stay for the readers still on them
 GRACE = timedelta(minutes=1)  # but none for longer than this
+# In a bucket a writer finds its conflicts in the versions that came after the one that it read.
+SHARED_GRACE = timedelta(hours=1)
 _SMALL_FRAGMENT = 4 << 20  # bytes
 _FRAGMENT_BYTES = 512 << 20  # Lance reads as far ahead as it writes in one go
 _BATCH_BYTES = 8 << 20  # Lance's default batch holds gigabytes of ragged rows at once
 
 
-@dataclass(frozen=True)
-class Upkeep:
-    path: Path
+class Upkeep(ABC):
+    def __init__(self, table: Place) -> None:
+        self._table = table
+
+    def dataset(self) -> lance.LanceDataset:
+        return lance.dataset(str(self._table), storage_options=self._table.options)
+
+    @abstractmethod
+    def around_write(self, version: int) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def compact_all(self) -> None: ...
+
+    def _compact(self, everything: bool) -> None:
+        dataset = self.dataset()  # our own, as compaction moves it to a new version
+        fragments = dataset.get_fragments()
+        settled = [] if everything else [one.fragment_id for one in fragments if _is_settled(one)]
+        row_bytes = 1 + sum(map(_size, fragments)) // max(
+            1, sum(f.physical_rows for f in fragments)
+        )
+        dataset.optimize.compact_files(
+            target_rows_per_fragment=1 + _FRAGMENT_BYTES // row_bytes,
+            materialize_deletions_threshold=0.0,
+            excluded_fragment_ids=settled,
+            batch_size=min(64, 1 + _BATCH_BYTES // row_bytes),
+            num_threads=1,
+        )
+
+
+class LocalUpkeep(Upkeep):
+    """The caller holds the write lock."""
+
+    def __init__(self, table: Folder) -> None:
+        super().__init__(table)
+        self._path, self._pruned = table.path, float("-inf")
 
     @contextmanager
-    def durably(self) -> Iterator[None]:
+    def around_write(self, version: int) -> Iterator[None]:
+        if time.monotonic() > self._pruned + GRACE.total_seconds():
+            self._prune(older_than=GRACE)
+            self._pruned = time.monotonic()
+        with self._durably():
+            yield
+        if version % MERGE_EVERY == 0:
+            with suppress(OSError):  # the write stands, even if there is no room to tidy
+                with self._durably():
+                    self._compact(everything=False)
+                self._prune(retain_versions=MERGE_EVERY)
+
+    def compact_all(self) -> None:
+        with self._durably():
+            self._compact(everything=True)
+        self._prune(retain_versions=1)
+
+    @contextmanager
+    def _durably(self) -> Iterator[None]:
         """Flush the files that a write adds, which Lance does not; or remove a failed write's."""
-        before = folders.files_in(self.path)
+        before = disk.files_in(self._path)
         try:
             yield
         except BaseException:
             with suppress(OSError):
                 self._prune(retain_versions=2 * MERGE_EVERY)
             raise
-        folders.flush(self.path, folders.files_in(self.path) - before)
-
-    def prune_expired(self) -> None:
-        self._prune(older_than=GRACE)
-
-    def compact_small(self) -> None:
-        self._compact(everything=False)
-        self._prune(retain_versions=MERGE_EVERY)
-
-    def compact_all(self) -> None:
-        self._compact(everything=True)
-        self._prune(retain_versions=1)
-
-    def _compact(self, everything: bool) -> None:
-        dataset = lance.dataset(self.path)  # our own, as compaction moves it to a new version
-        fragments = dataset.get_fragments()
-        settled = [] if everything else [one.fragment_id for one in fragments if _is_settled(one)]
-        row_bytes = 1 + sum(map(_size, fragments)) // max(
-            1, sum(f.physical_rows for f in fragments)
-        )
-        with self.durably():
-            dataset.optimize.compact_files(
-                target_rows_per_fragment=1 + _FRAGMENT_BYTES // row_bytes,
-                materialize_deletions_threshold=0.0,
-                excluded_fragment_ids=settled,
-                batch_size=min(64, 1 + _BATCH_BYTES // row_bytes),
-                num_threads=1,
-            )
+        disk.flush(self._path, disk.files_in(self._path) - before)
 
     def _prune(self, **which: Any) -> None:
         # The lock rules out a write in progress, so files that no version names are garbage.
-        lance.dataset(self.path).cleanup_old_versions(delete_unverified=True, **which)
-        folders.remove(*self.path.glob("*/.tmp*"))  # of a killed write; Lance passes over them
+        self.dataset().cleanup_old_versions(delete_unverified=True, **which)
+        disk.remove(*self._path.glob("*/.tmp*"))  # of a killed write; Lance passes over them
+
+
+class SharedUpkeep(Upkeep):
+    """Others may be writing, so a file that no version names yet is left alone."""
+
+    @contextmanager
+    def around_write(self, version: int) -> Iterator[None]:
+        yield
+        if version % MERGE_EVERY == 0:
+            with suppress(OSError, RuntimeError):  # it lost to a write, which matters more
+                self._compact(everything=False)
+                if version % MERGE_EVERY**2 < 2 * MERGE_EVERY:
+                    self.dataset().cleanup_old_versions(SHARED_GRACE)
+
+    def compact_all(self) -> None:
+        for attempts_left in reversed(range(8)):
+            try:
+                self._compact(everything=True)
+                break
+            except (OSError, RuntimeError) as error:
+                if not attempts_left or "conflict" not in str(error).lower():
+                    raise
+        self.dataset().cleanup_old_versions(SHARED_GRACE)
 
 
 def _size(fragment: lance.LanceFragment) -> int:

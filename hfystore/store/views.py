@@ -1,7 +1,7 @@
 """Keeping the index up with the table."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,9 +22,9 @@ _PATIENCE = 1 << 21  # tokens; with more outside the index, waiting for it beats
 class Views:
     """Gives a searchable view of any snapshot. One thread or process indexes at a time."""
 
-    def __init__(self, folder: Path, codec: Codec, device: torch.device) -> None:
-        self._folder, self._codec, self._device = folder / "index", codec, device
-        self._shelf = Shelf(self._folder)
+    def __init__(self, new_shelf: Callable[[], Shelf], codec: Codec, device: torch.device) -> None:
+        self._new_shelf, self._codec, self._device = new_shelf, codec, device
+        self._shelf = new_shelf()
         self._hot = HotMemories(codec.width)
         self._loaded: tuple[Any, Index] = None, Index()  # a listing, and what it lists
         self._view: View | None = None
@@ -54,7 +54,7 @@ class Views:
 
     def repair(self, snapshot: Snapshot) -> list[str]:
         """Build the index again if its files are damaged or disagree with the table; says why."""
-        self._shelf, self._loaded, self._view = Shelf(self._folder), (None, Index()), None
+        self._shelf, self._loaded, self._view = self._new_shelf(), (None, Index()), None
         with self._shelf.locked(wait=True):
             try:
                 index = Index.load(self._shelf.listing(), self._shelf, self._codec.dim)

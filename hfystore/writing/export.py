@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from hfystore.documents.readers.records import to_record
-from hfystore.errors import StoreError
+from hfystore.errors import writing_to
 from hfystore.records import Document
-from hfystore.store.folder import replacing
+from hfystore.store.disk import replacing
 
 
 def export_documents(documents: Iterable[Document], file: IO[str] | str | os.PathLike[str]) -> int:
@@ -17,9 +18,13 @@ def export_documents(documents: Iterable[Document], file: IO[str] | str | os.Pat
     lines = (json.dumps(to_record(document)) + "\n" for document in documents)
     if not isinstance(file, str | os.PathLike):
         return sum(file.write(line) > 0 for line in lines)
-    try:
-        is_device = (path := Path(file)).exists() and not path.is_file()
+    with writing_file(Path(file)) as opened:
+        return sum(opened.write(line.encode()) > 0 for line in lines)
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[IO[bytes]]:
+    with writing_to(path):
+        is_device = path.exists() and not path.is_file()
         with path.open("wb") if is_device else replacing(path.resolve()) as opened:
-            return sum(opened.write(line.encode()) > 0 for line in lines)
-    except OSError as error:
-        raise StoreError(f"cannot write {os.fspath(file)}: {error.strerror}") from error
+            yield opened

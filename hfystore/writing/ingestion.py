@@ -1,22 +1,21 @@
 """Bringing a bank up to date with files: what to read, what to write and what to remove."""
 
-import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hfystore.documents import readers
-from hfystore.documents.checks import digest, fingerprint
+from hfystore.documents.checks import fingerprint
 from hfystore.documents.folders import Listing
-from hfystore.documents.readers.source import UNNAMED, Skip, Source
+from hfystore.documents.readers.source import UNNAMED, Item, Skip
 from hfystore.edition import Edition
-from hfystore.errors import InputError, ReadError
+from hfystore.errors import InputError
 from hfystore.records import Document, Failure, File, IngestReport
 from hfystore.store import catalog
-from hfystore.writing.writer import Progress, Writer
+from hfystore.writing.crew import Crew
+from hfystore.writing.reading import Job, Opened, read_job
 
 
 class Ingest:
@@ -27,13 +26,9 @@ class Ingest:
     """
 
     def __init__(
-        self,
-        edition: Edition,
-        metadata: Mapping[str, Any],
-        id_prefix: str,
-        on_progress: Callable[[Progress], None] | None,
+        self, edition: Edition, crew: Crew, metadata: Mapping[str, Any], id_prefix: str
     ) -> None:
-        self._table, self._writer = edition.store.table, Writer(edition, on_progress)
+        self._table, self._writer = edition.store.table, crew
         self._metadata, self._id_prefix = dict(metadata), id_prefix
         self._report = IngestReport()
         self._hashes: dict[str, str] = {}
@@ -52,13 +47,19 @@ class Ingest:
         if sync:
             self._leaving = dict.fromkeys(self._vanished(listing.roots))
         with self._writer as writer:
-            sizes = list(map(_size, listing.files))
-            writer.progress.total_bytes = sum(sizes)
-            for file, size in zip(listing.files, sizes, strict=True):
-                writer.advance(size - self._take(file, size))
+            jobs = list(map(self._job, listing.files))
+            writer.progress.total_bytes = sum(job.size for job in jobs)
+            for job, reading in zip(jobs, writer.read(jobs), strict=True):
+                writer.advance(job.size - self._take(job, reading))
             for claim in self._contested:  # by now we know which ids their holders gave up
                 self._claim(*claim)
             writer.finish()
+        if refused := writer.refused:
+            report.failed += [
+                Failure(self._sources[id_] or UNNAMED, why) for id_, why in refused.items()
+            ]
+            report.added = [id_ for id_ in report.added if id_ not in refused]
+            report.updated = [id_ for id_ in report.updated if id_ not in refused]
         if self._stamps:
             self._table.restamp(self._stamps)
         # In a file with a failure, a record that seems gone may be the one that failed.
@@ -73,25 +74,27 @@ class Ingest:
             if source and any(map(Path(source).is_relative_to, roots)) and _is_gone(source):
                 yield from ids
 
-    def _take(self, file: Path | File, size: int) -> float:
-        """Returns the bytes of the file that its documents stand for."""
-        try:
-            source = readers.load(file, self._id_prefix)
-        except ReadError as error:
-            self._report.failed.append(Failure(_label(file), str(error)))
-            return 0
-        name = source.label
-        stamp = digest(hashlib.sha256(source.data).hexdigest(), self._metadata)
-        if self._sources.get(name) == name and self._hashes.get(name, "").endswith(f":{stamp}"):
-            self._report.unchanged.append(name)
-            return 0
-        return self._read(source, size, stamp)
+    def _job(self, file: Path | File) -> Job:
+        job = Job.of(file, self._id_prefix, self._metadata)
+        if self._sources.get(job.label) != job.label:
+            return job
+        return replace(job, stamp=self._hashes[job.label].partition(":")[2])
 
-    def _read(self, source: Source, size: int, stamp: str) -> float:
-        name, report, left = source.label, self._report, float(size)
+    def _take(self, job: Job, reading: Iterator[Any]) -> float:
+        """Returns the bytes of the file that its documents stand for."""
+        if not isinstance(opened := next(reading), Opened):
+            self._report.failed.append(opened)
+        elif opened.stamp == job.stamp:
+            self._report.unchanged.append(job.label)
+        else:
+            return self._read(job, opened, reading)
+        return 0
+
+    def _read(self, job: Job, source: Opened, items: Iterable[Item]) -> float:
+        name, report, left = job.label, self._report, float(job.size)
         seen: dict[str, str] = {}  # each id's fingerprint
         before = len(report.skipped), len(report.failed)
-        for item in readers.read(source):
+        for item in items:
             if not isinstance(item, Document):
                 (report.skipped if isinstance(item, Skip) else report.failed).append(item)
                 continue
@@ -104,7 +107,7 @@ class Ingest:
                 continue
             seen[id_], is_whole = fingerprint(document), id_ == source.name == document.source
             share = left if is_whole else min(left, len(document.text))
-            claim = document, seen[id_] + f":{stamp}" * is_whole, share, name
+            claim = document, seen[id_] + f":{source.stamp}" * is_whole, share, name
             left -= share
             if id_ not in self._sources or self._sources[id_] == document.source:
                 self._claim(*claim)
@@ -114,7 +117,7 @@ class Ingest:
             report.skipped.append(Failure(name, "no text"))
         if source.name and before[1] == len(report.failed):
             self._leaving |= {id_: None for id_ in self._held[source.name] if id_ not in seen}
-        return size - left
+        return job.size - left
 
     def _claim(self, document: Document, stored: str, size: float, file: str) -> None:
         id_, report = str(document.id), self._report
@@ -150,25 +153,12 @@ def report_if_unreadable(listing: Listing) -> IngestReport | None:
     """The report of an ingest that would only fail, so that no bank need be made for it."""
     report = IngestReport(skipped=list(listing.skipped), failed=list(listing.failed))
     for file in listing.files:
-        try:
-            for item in readers.read(readers.load(file)):
-                if isinstance(item, Document):
-                    return None
+        for item in read_job(Job.of(file)):
+            if isinstance(item, Document):
+                return None
+            if isinstance(item, Failure):
                 (report.skipped if isinstance(item, Skip) else report.failed).append(item)
-        except ReadError as error:
-            report.failed.append(Failure(_label(file), str(error)))
     return report if report.failed else None
-
-
-def _label(file: Path | File) -> str:
-    return str(file) if isinstance(file, Path) else file.name or UNNAMED
-
-
-def _size(file: Path | File) -> int:
-    try:
-        return file.stat().st_size if isinstance(file, Path) else len(file.data)
-    except OSError:  # reading it will say why
-        return 0
 
 
 def _is_gone(source: str) -> bool:

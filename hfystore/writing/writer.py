@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from hfystore.documents.checks import checked
 from hfystore.edition import Edition
-from hfystore.errors import StoreError
+from hfystore.errors import writing_to
 from hfystore.records import Document
 from hfystore.store.arrow import Row, to_table
-from hfystore.store.snapshot import Snapshot
+from hfystore.store.folder import Folder
+from hfystore.store.snapshot import Snapshot, runs
 
 _COMMIT_TOKENS = 1 << 16
 
@@ -35,8 +36,14 @@ class Writer:
     Each document is committed whole. Leaving the context without `finish` drops what is pending.
     """
 
-    def __init__(self, edition: Edition, on_progress: Callable[[Progress], None] | None = None):
-        self.progress = Progress()
+    def __init__(
+        self,
+        edition: Edition,
+        on_progress: Callable[[Progress], None] | None = None,
+        lender: Edition | None = None,
+    ) -> None:
+        """A `lender` has the same model and states, so only the keys need be made."""
+        self.progress, self._lender = Progress(), lender
         self._edition, self._table, self._on_progress = edition, edition.store.table, on_progress
         self._pending: dict[str | None, list[Row]] = {}
         self._tokens = 0
@@ -71,11 +78,16 @@ class Writer:
                 self._on_progress(self.progress)
 
     def finish(self) -> None:
+        self.flush()
+        if self._committing:
+            self._edition.store.update_index()
+
+    def flush(self) -> None:
+        """Commit all that was put."""
         if rows := self._next_batch():
             self._encode(rows)
         if self._committing:
             self._committing.result()
-            self._edition.store.update_index()
 
     def _next_batch(self) -> list[Row]:
         if self._encoding:
@@ -85,8 +97,7 @@ class Writer:
         return rows
 
     def _encode(self, rows: list[Row]) -> None:
-        groups = np.cumsum([row["length"] for row in rows]) // (2 * _COMMIT_TOKENS)
-        parts = np.split(np.array(rows), np.flatnonzero(np.diff(groups)) + 1)
+        parts = runs(np.array(rows), [row["length"] for row in rows], 2 * _COMMIT_TOKENS)
         cells = self._spilled(parts) if parts[1:] else self._filled(rows)
         if self._committing:
             self._committing.result()
@@ -95,13 +106,11 @@ class Writer:
 
     def _filled(self, given: Iterable[Row]) -> pa.Table:
         rows = list(map(dict, given))  # copies, so that the vectors go when the table does
-        columns = ["uid", *self._edition.store.manifest["columns"]]
-
-        def stored(snapshot: Snapshot) -> list[Row]:
-            found = snapshot.rows_of_uids(np.array([row["uid"] for row in rows]))
-            return snapshot.take(found[found >= 0], columns)
-
-        known = {cells["uid"]: cells for cells in self._table.read(stored)}
+        known = _stored(self._edition, rows)
+        if self._lender:
+            lent = _stored(self._lender, [row for row in rows if row["uid"] not in known])
+            keys_of = self._edition.encoder.keys_of
+            known |= {uid: cells | {"keys": keys_of(cells)} for uid, cells in lent.items()}
         for row in rows:
             row.update(known.get(row["uid"], {}))
         self.advance(sum(row["size"] for row in rows if row["uid"] in known))
@@ -110,20 +119,30 @@ class Writer:
 
     def _spilled(self, parts: Sequence[Iterable[Row]]) -> pa.RecordBatchReader:
         """A long document's vectors wait on the disk for its one commit."""
-        try:
-            file: IO[bytes] = tempfile.TemporaryFile(dir=self._table.folder)  # noqa: SIM115
+        place = self._table.place
+        with writing_to(place):
+            beside = place.path if isinstance(place, Folder) else None
+            file: IO[bytes] = tempfile.TemporaryFile(dir=beside)  # noqa: SIM115
             with pa.ipc.new_stream(file, self._table.schema) as stream:
                 for part in parts:
                     stream.write_table(self._filled(part))
             file.seek(0)
-        except OSError as error:
-            raise StoreError(f"cannot write to {self._table.folder}: {error.strerror}") from error
         return pa.ipc.open_stream(file)
 
     def _count(self, rows: list[Row]) -> None:
         if self._stopped:
             raise CancelledError
         self.advance(sum(row["size"] for row in rows), sum(row["length"] for row in rows))
+
+
+def _stored(edition: Edition, rows: Sequence[Row]) -> dict[int, Row]:
+    """The vectors of those passages that an edition holds, by uid."""
+
+    def read(snapshot: Snapshot) -> list[Row]:
+        found = snapshot.rows_of_uids(np.array([row["uid"] for row in rows], np.int64))
+        return snapshot.take(found[found >= 0], ["uid", *edition.store.manifest["columns"]])
+
+    return {cells["uid"]: cells for cells in edition.store.table.read(read)}
 
 
 def add_documents(edition: Edition, documents: Any) -> list[str]:

@@ -43,7 +43,7 @@ def test_check_migrate_and_reencode_report_what_they_did(cli, handbook):
     assert cli("check", handbook.path).out == "no faults\n"
     assert cli("migrate", handbook.path).out == "format 2, unchanged\n"
     assert json.loads(cli("reencode", handbook.path, "--layer", 1, "--json").out)["layer"] == 1
-    (handbook.store.data / "projection.safetensors").write_bytes(b"cut")
+    (handbook.store.data.path / "projection.safetensors").write_bytes(b"cut")
     assert "reencode" in cli("check", handbook.path, status=1).out
 
 

@@ -8,7 +8,7 @@ import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from filelock import FileLock, Timeout
 
-from hfystore.store.folder import replacing
+from hfystore.store.disk import replacing
 
-_LISTING, _LOCK = "listing.json", "lock"
+LISTING, _LOCK = "listing.json", "lock"
 _OURS = re.compile(r"[0-9a-f]{12}(\.[0-9a-f]{8})?|\.listing\.json\.\w+")
 _ALIGNMENT = 64
 
@@ -50,7 +50,7 @@ class Shelf:
         self._open: WeakValueDictionary[str, ArrayFile] = WeakValueDictionary()
 
     def listing(self) -> Any:
-        return json.loads((self._folder / _LISTING).read_bytes())
+        return json.loads((self._folder / LISTING).read_bytes())
 
     def read(self, name: str) -> ArrayFile:
         """Raises ValueError if the file's checksum is not the one in its name."""
@@ -67,10 +67,7 @@ class Shelf:
     @contextmanager
     def locked(self, wait: bool) -> Iterator[bool]:
         """Whether we may write. A private folder stands in for one that cannot be written."""
-        try:
-            self._folder.mkdir(exist_ok=True)
-            tempfile.TemporaryFile(dir=self._folder).close()
-        except OSError:
+        if not self._is_writable():
             self._go_private()
         try:
             held = FileLock(self._folder / _LOCK).acquire(blocking=wait)
@@ -106,16 +103,30 @@ class Shelf:
 
     def publish(self, listing: Any, names: Collection[str]) -> None:
         """Other files go. A process that has one mapped keeps its pages."""
-        with replacing(self._folder / _LISTING) as file:
+        with replacing(self._folder / LISTING) as file:
             file.write(json.dumps(listing).encode())
+        self._prune(names)
+
+    def _prune(self, names: Container[str]) -> None:
         for path in self._folder.iterdir():
             if path.name not in names and _OURS.fullmatch(path.name):
                 with suppress(PermissionError):  # Windows keeps a mapped file until the next time
                     path.unlink()
 
-    def _go_private(self) -> None:
+    def _is_writable(self) -> bool:
+        try:
+            self._folder.mkdir(exist_ok=True)
+            tempfile.TemporaryFile(dir=self._folder).close()
+        except OSError:
+            return False
+        return True
+
+    def _private_folder(self) -> Path:
         self._private = tempfile.TemporaryDirectory(prefix="hfystore-")  # removed with this shelf
+        return Path(self._private.name)
+
+    def _go_private(self) -> None:
+        private = self._private_folder()
         for path in self._folder.glob("*.*"):
-            link = shutil.copyfile if path.name == _LISTING else os.symlink
-            link(path, Path(self._private.name, path.name))
-        self._folder = Path(self._private.name)
+            (shutil.copyfile if path.name == LISTING else os.symlink)(path, private / path.name)
+        self._folder = private

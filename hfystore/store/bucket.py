@@ -1,0 +1,201 @@
+"""A store under a prefix of an S3 bucket. There is no lock: what must not race is conditional.
+
+boto3 and Lance each find the credentials in the environment. They never pass through here.
+"""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from hfystore.errors import StoreError, first_line, writing_to
+from hfystore.settings import MANIFEST
+from hfystore.store.place import Place
+
+if TYPE_CHECKING:
+    from hfystore.store.indexing.shelf import Shelf
+
+_ADDRESS = re.compile(r"s3://([\w.-]+)((?:/(?!\.\.?(?:/|$))[\w.=!()-]+)*)/?", re.I | re.ASCII)
+_DRAFT = re.compile(r"data-[0-9a-f]{8}/")
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+class Entry(NamedTuple):
+    name: str  # below the prefix
+    size: int
+    age: timedelta
+
+
+class Bucket(Place):
+    path: str
+
+    def __init__(self, client: Any, bucket: str, prefix: str, is_draft: bool = False) -> None:
+        self._client, self._bucket, self._prefix = client, bucket, prefix  # empty, or ends in /
+        self.path, self.is_draft = f"s3://{bucket}/{prefix}".rstrip("/"), is_draft
+        self._threads = threading.RLock()
+        self.options = {"aws_region": client.meta.region_name, "client_max_retries": "3"}
+        if not (endpoint := client.meta.endpoint_url).endswith(".amazonaws.com"):
+            is_plain = endpoint.startswith("http://")
+            self.options |= {"aws_endpoint": endpoint, "allow_http": str(is_plain).lower()}
+
+    @classmethod
+    def at(cls, address: str) -> Self:
+        if not (match := _ADDRESS.fullmatch(address)):  # not repeated, as it may hold a secret
+            raise StoreError(
+                "an address is s3://BUCKET/PREFIX, in letters, digits and . _ - /; "
+                "credentials come from the environment"
+            )
+        settings = Config(connect_timeout=10, retries={"mode": "standard"}, max_pool_connections=32)
+        try:
+            session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
+            client = session.client(
+                "s3",
+                session.region_name or "us-east-1",
+                endpoint_url=os.environ.get("AWS_ENDPOINT"),  # Lance's name for AWS_ENDPOINT_URL
+                config=settings,
+            )
+        except (BotoCoreError, ValueError) as error:
+            raise StoreError(f"cannot reach {address}: {first_line(error)}") from None
+        return cls(client, match[1], f"{match[2]}/"[1:])
+
+    def __truediv__(self, name: str) -> Self:
+        prefix = self._prefix if name == "." else f"{self._prefix}{name}/"
+        return type(self)(self._client, self._bucket, prefix, self.is_draft)
+
+    def read(self, name: str) -> bytes:
+        return self.read_tagged(name)[0]
+
+    def read_tagged(self, name: str) -> tuple[bytes, str]:
+        with _as_os_error():
+            reply = self._client.get_object(**self._key(name))
+            return reply["Body"].read(), reply["ETag"]
+
+    def write(self, name: str, data: bytes) -> None:
+        with _as_os_error():
+            self._client.put_object(**self._key(name), Body=data)
+
+    def write_if(self, name: str, data: bytes, tag: str | None) -> str | None:
+        """Only over the version with this tag, or where there is none. The new tag, or None."""
+        condition = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+        try:
+            with _as_os_error():
+                return self._client.put_object(**self._key(name), Body=data, **condition)["ETag"]
+        except FileExistsError:
+            found, tag = self.read_tagged(name)  # our own write, if its first reply was lost
+            return tag if found == data else None
+
+    def upload(self, name: str, file: Path) -> None:
+        with _as_os_error():
+            self._client.upload_file(str(file), **self._key(name))
+
+    def download(self, name: str, file: IO[bytes]) -> None:
+        with _as_os_error():
+            self._client.download_fileobj(Fileobj=file, **self._key(name))
+
+    def entries(self) -> Iterator[Entry]:
+        with _as_os_error():
+            listing = self._client.get_paginator("list_objects_v2")
+            for page in listing.paginate(Bucket=self._bucket, Prefix=self._prefix):
+                for one in page.get("Contents", ()):
+                    if not (name := one["Key"].removeprefix(self._prefix)).endswith("/") and name:
+                        yield Entry(name, one["Size"], datetime.now(UTC) - one["LastModified"])
+
+    def remove(self, names: Iterable[str] | None = None) -> None:
+        """Some files, or all."""
+        waiting = iter([entry.name for entry in self.entries()] if names is None else names)
+        while batch := [{"Key": self._prefix + name} for name in islice(waiting, 1000)]:
+            with _as_os_error():
+                reply = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": batch})
+            if errors := reply.get("Errors"):
+                raise OSError(f"{errors[0]['Key']}: {errors[0]['Code']}")
+
+    def stamp(self) -> str:
+        return self.read_tagged(MANIFEST)[1]
+
+    def has_store(self) -> bool:
+        try:
+            return bool(self.stamp())
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise StoreError(f"cannot read {self}: {error}") from error
+
+    def check_vacant(self) -> None:
+        if self.has_store():
+            raise StoreError(f"{self} already holds a bank: open it, or pass exist_ok=True")
+        with writing_to(self):
+            if any(e.name != MANIFEST and not _DRAFT.match(e.name) for e in self.entries()):
+                raise StoreError(f"{self} holds other files; a bank needs a prefix of its own")
+
+    def size(self) -> int:
+        try:
+            return sum(entry.size for entry in self.entries())
+        except OSError as error:
+            raise StoreError(f"cannot read {self}: {error}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with writing_to(self), self._threads:
+            yield
+
+    @contextmanager
+    def new_data(self) -> Iterator[tuple[str, Self]]:
+        """A data folder that nobody else knows. It goes again, unless the manifest has named it."""
+        name = f"data-{secrets.token_hex(4)}"
+        draft = self / name
+        draft.is_draft = True
+        try:
+            yield name, draft
+        finally:
+            with suppress(OSError, StoreError):  # if in doubt, it stays
+                is_used = self.has_store() and json.loads(self.read(MANIFEST))["data"] == name
+                draft.remove([MANIFEST] if is_used else None)
+
+    @contextmanager
+    def drafting(self) -> Iterator[Self]:
+        self.check_vacant()
+        with self.new_data() as (name, draft):
+            yield draft
+            with writing_to(self):
+                manifest = json.dumps(json.loads(draft.read(MANIFEST)) | {"data": name}, indent=2)
+                if draft.write_if(MANIFEST, b"{}", None):
+                    raise StoreError(f"{self} ignores conditional writes, which a bank needs")
+                if not self.write_if(MANIFEST, manifest.encode(), None):
+                    self.check_vacant()
+
+    def shelf(self, data: str) -> "Shelf":
+        from hfystore.store.indexing.remote import RemoteShelf
+
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hfystore")
+        name = hashlib.sha256(f"{self._client.meta.endpoint_url} {self}".encode()).hexdigest()[:16]
+        cache = None if self.is_draft else Path(os.environ.get("HFYSTORE_CACHE") or home, name)
+        return RemoteShelf(self / data / "index", cache)
+
+    def _key(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + name}
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Only the error's code goes on: a server's reply can repeat the key and the token."""
+    try:
+        yield
+    except ClientError as error:
+        code = error.response["Error"].get("Code")
+        kind = FileNotFoundError if code in ("NoSuchKey", "404") else OSError
+        raise (FileExistsError if code in _LOST_RACE else kind)(f"S3 answered {code}") from None
+    except (BotoCoreError, Boto3Error) as error:
+        raise OSError(first_line(error).partition(": An error occurred")[0]) from None
