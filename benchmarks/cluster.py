@@ -15,7 +15,7 @@ SET = "squad-dev"
 
 
 def on_ray(given, workers: int) -> dict[str, float]:
-    """The steady rate is from a quarter of the tokens to nine tenths, without start-up and index."""
+    """The steady rate is from a quarter of the tokens to nine tenths, without start and index."""
     marks = []
     with tempfile.TemporaryDirectory(dir=given.banks) as folder:
         seconds, _ = timed(

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.errors import HfyError, Reencoded, StoreError
 from hfystore.model.identity import Identity
 from hfystore.records import CheckReport
 from hfystore.settings import DEFAULT_MODEL, GROUNDED, preset_named
 from hfystore.store.place import Place
+from hfystore.store.swapping import remove_remains
 from hfystore.store.token_store import TokenStore
 
 if TYPE_CHECKING:
     from hfystore.retrieval.encoder import Encoder
     from hfystore.retrieval.retriever import Retriever
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,16 +60,21 @@ class Edition:
             return cls.open(place, recipe)
 
     @classmethod
-    def create(cls, place: Place, recipe: Recipe, exist_ok: bool = False) -> Self:
-        preset, encoder = preset_named(recipe.preset or GROUNDED.name), None
+    def create(
+        cls, place: Place, recipe: Recipe, exist_ok: bool = False, encoder: Encoder | None = None
+    ) -> Self:
+        preset = preset_named(recipe.preset or GROUNDED.name)
         if not (exist_ok and place.has_store()):
             place.check_vacant()
             from hfystore.model.checkpoint import Checkpoint
             from hfystore.retrieval.loading import create_bank, new_encoder
 
-            model = Checkpoint(recipe.model or DEFAULT_MODEL, None, recipe.trust_remote_code)
-            made = new_encoder(model, recipe.layer, preset, recipe.device, bool(recipe.keys_only))
-            encoder = made if create_bank(place, made, preset, exist_ok) else None
+            if encoder is None:
+                model = Checkpoint(recipe.model or DEFAULT_MODEL, None, recipe.trust_remote_code)
+                encoder = new_encoder(
+                    model, recipe.layer, preset, recipe.device, bool(recipe.keys_only)
+                )
+            encoder = encoder if create_bank(place, encoder, preset, exist_ok) else None
         return cls.open(place, recipe, encoder).verified()
 
     def verified(self) -> Self:
@@ -105,7 +115,11 @@ class Edition:
     def retriever(self) -> Retriever:
         from hfystore.retrieval.retriever import Retriever
 
-        return Retriever(self.store, self.encoder)
+        return Retriever(self.store, self.encoder, self.preset.steps)
+
+    def optimize(self) -> None:
+        self.store.optimize()
+        remove_remains(self.store.place)
 
     def info(self) -> dict[str, Any]:
         model = self.identity
@@ -123,3 +137,31 @@ class Edition:
         except StoreError as error:
             report.faults.append(f"{error}; `hfystore reencode` makes it again")
         return report
+
+
+class Follower:
+    """Holds a bank's present edition, also after another process has re-encoded it."""
+
+    def __init__(self, edition: Edition) -> None:
+        self._edition, self._moving = edition, threading.Lock()
+
+    def now(self) -> Edition:
+        try:
+            (known := self._edition).store.table.check_usable()
+        except Reencoded:
+            with self._moving:
+                if self._edition is known:
+                    device, trust = known.recipe.device, known.recipe.trust_remote_code
+                    recipe = Recipe(device=device, trust_remote_code=trust)
+                    self._edition = Edition.open(known.store.place, recipe)
+        return self._edition
+
+    def run(self, call: Callable[[Edition], T]) -> T:
+        """And again, if the edition is replaced meanwhile."""
+        while True:
+            with suppress(Reencoded):
+                return call(self.now())
+
+    def close(self) -> None:
+        self._edition.store.close()
+        self._edition.loaded = None

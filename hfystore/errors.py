@@ -17,6 +17,10 @@ class InputError(HfyError, ValueError):
     """An argument, a document or a filter is not valid."""
 
 
+class WindowError(InputError):
+    """A prompt does not fit in the model's window."""
+
+
 class ReadError(HfyError):
     """A file cannot be turned into documents."""
 

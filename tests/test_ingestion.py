@@ -216,3 +216,44 @@ def test_an_empty_record_is_skipped_and_keeps_no_old_text_alive(bank, notes):
         (notes / "a.jsonl").write_text(f'{{"text": "It costs {price}."}}\n{{"text": ""}}')
         report = bank.ingest(notes)
     assert (report.failed, len(report.skipped), texts(bank)) == ([], 1, ["It costs 7."])
+
+
+def test_metadata_stays_until_an_ingest_gives_other(bank, tmp_path):
+    (folder := tmp_path / "files").mkdir()
+
+    def teams(text, **options):
+        (folder / "a.txt").write_text(text)
+        (folder / "b.jsonl").write_text(json.dumps({"id": "b", "text": text.strip()}))
+        report = bank.ingest(folder, **options)
+        return len(report.updated), [document.metadata.get("team") for document in bank.list()]
+
+    assert teams("Tea.\n", metadata={"team": "hr"}) == (0, ["hr", "hr"])
+    assert teams("Tea.\n") == teams("Tea.\r\n") == (0, ["hr", "hr"])
+    assert teams("Coffee.") == (2, ["hr", "hr"])
+    assert teams("Coffee.", metadata={}) == (2, [None, None])
+    assert teams("Coffee.") == (0, [None, None])
+
+
+def test_secrets_and_what_git_ignores_everywhere_stay_out(bank, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "none"))
+    for name in ("git/ignore", "repo/.git/x", "repo/diary.md", "repo/secrets.yaml", "repo/a.md"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("diary.md")
+    assert bank.ingest(tmp_path / "repo").added == [str(tmp_path / "repo" / "a.md")]
+
+
+@pytest.mark.parametrize(
+    ("table", "texts"),
+    [
+        ('id\ttext\n1\t"Opens\n2\tsecond\n3\tpipe 5"\n', ['"Opens', "second", 'pipe 5"']),
+        ('id\ttext\n1\t"two\nlines"\n2\ta 5" pipe\n', ["two\nlines", 'a 5" pipe']),
+        (
+            "1\tfirst\n2\tsecond\n",
+            ["column 1: 1\ncolumn 2: first", "column 1: 2\ncolumn 2: second"],
+        ),
+    ],
+)
+def test_no_row_of_a_tab_separated_file_is_lost(bank, table, texts):
+    ids = bank.ingest(File(table.encode(), "a.tsv")).added
+    assert [document.text for document in bank.get(ids)] == texts

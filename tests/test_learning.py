@@ -67,6 +67,7 @@ def test_tune_ranks_unseen_pairs_better_from_stored_states_and_can_be_undone(
     other.add([Document("Otters swim here.", "otters")])
     assert bank.search("otters")[0].id == "otters"
     bank.delete(["otters"])
+    assert bank.reencode(keys_only=True).info()["tuned"]
     bank.untune()
     assert not other.info()["tuned"]
     assert [hit.score for hit in other.search(pairs[0][0])] == pytest.approx(

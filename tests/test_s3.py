@@ -37,7 +37,7 @@ def before_the_next_commit(monkeypatch, interloper):
     def late(*arguments):
         monkeypatch.setattr(Table, "_commit", commit)
         interloper()
-        commit(*arguments)
+        return commit(*arguments)
 
     monkeypatch.setattr(Table, "_commit", late)
 
@@ -196,3 +196,14 @@ def test_a_prefix_that_holds_other_files_is_left_alone(s3):
     Bucket.at(s3).write("photo.jpg", b"x")
     with pytest.raises(HfyError, match="other files"):
         TokenStore.create(s3, 2)
+
+
+def test_a_bank_that_lost_its_manifest_is_not_replaced_and_a_neighbour_is_not_swept(s3, tiny_model):
+    bank = Bank.create(s3, tiny_model)
+    bank.add(["Tea."])
+    TokenStore.create(f"{s3}/index", 2).add(["a"], [[[1, 0]]])
+    bank.optimize()
+    assert len(TokenStore.open(f"{s3}/index")) == 1
+    Bucket.at(f"{s3}/index").remove(["hfystore.json"])
+    with pytest.raises(HfyError, match="lost its"):
+        TokenStore.create(f"{s3}/index", 2, exist_ok=True)

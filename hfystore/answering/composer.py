@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from hfystore.errors import InputError
+from hfystore.errors import WindowError
 from hfystore.model.prompt import Content, Part, Prompt, Turn, length
 from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.evidence import Sentence, group_by_passage
@@ -77,7 +77,7 @@ class Composer:
         starts = [n for n, (role, _) in enumerate(self.history) if role == "user"]
         composer = replace(self, history=())
         if (needed := length(build(composer, fewest))) >= window:
-            raise InputError(
+            raise WindowError(
                 f"the question{' and its best evidence' * fewest} would take {needed:,} tokens, "
                 f"and the model's window holds {window:,}"
             )

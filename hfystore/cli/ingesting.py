@@ -49,7 +49,7 @@ def ingest(
     from hfystore.store.place import locate
     from hfystore.writing.ingestion import report_if_unreadable
 
-    metadata, report = a.parse_metadata(meta or []), None
+    metadata, report = a.parse_metadata(meta) if meta else None, None
     given = [
         File(sys.stdin.buffer.read(LARGEST_FILE + 1), name, kind) if path == "-" else path
         for path in dict.fromkeys(paths)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -115,13 +117,23 @@ def _rules_above(root: Path) -> _Rules:
         (folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root
     )
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
-    rules = [rule for folder in above for rule in _rules_of(folder)]
+    rules = _rules_of(top, [_global_excludes(top)]) if os.path.lexists(top / ".git") else []
+    rules += [rule for folder in above for rule in _rules_of(folder)]
     return [] if _is_ignored(root, rules) else rules
 
 
-def _rules_of(folder: Path) -> _Rules:
+def _global_excludes(repository: Path) -> str:
+    named = ""
+    with suppress(OSError):  # git need not be installed
+        command = ["git", "-C", str(repository), "config", "--path", "core.excludesFile"]
+        named = os.fsdecode(subprocess.run(command, capture_output=True).stdout).strip()
+    home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return named or f"{home}/git/ignore"
+
+
+def _rules_of(folder: Path, names: Iterable[str] = (".git/info/exclude", ".gitignore")) -> _Rules:
     rules = []
-    for name in (".git/info/exclude", ".gitignore"):
+    for name in names:
         if os.access(file := folder / name, os.R_OK) and file.is_file():
             lines = file.read_text("utf-8-sig", "replace").splitlines()
             rules.append((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))))

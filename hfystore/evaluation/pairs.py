@@ -1,5 +1,6 @@
 """Questions with their documents or answers, from a BEIR folder or any file of records."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +33,10 @@ def _pair(item: Document | tuple[str, str], number: int, wanted: str) -> tuple[s
     if not str(item.id).startswith(f"{item.source}#"):  # such an id is made for a record without
         fields["id"] = item.id
     question, other = fields.get("question", fields.get("query")), fields.get(wanted)
-    if question is None or other is None:
+    if question is None or other in (None, []):
         raise ReadError(f"record {number} needs the fields question and {wanted}")
+    if wanted == "answer":  # a table's text has each cell as it was typed, such as 1.50
+        typed = re.search(r"^answer: (.*)", item.text, re.IGNORECASE | re.MULTILINE)
+        other = other[0] if isinstance(other, list) else other
+        other = typed[1] if typed and isinstance(fields[wanted], int | float) else other
     return str(question), str(other)

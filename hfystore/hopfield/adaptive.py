@@ -11,13 +11,17 @@ from torch.nn.functional import cross_entropy, logsigmoid
 from hfystore.hopfield.pieces import in_pieces
 
 _NUMBERS_AT_ONCE = 1 << 20  # of queries x patterns x dim; about what a CPU's cache holds
-_BINS = 96
+_BINS, _SAMPLE, _WIDE_SHARE = 96, 1 << 12, 0.02
+_START = (1.0, 0.0, -2.0)  # a; the noise's logarithm, in units; the logit of m
 
 
 class Adaptive(nn.Module):
     """Queries [..., queries, dim] and keys [..., patterns, dim] -> [..., queries, patterns]."""
 
     def forward(self, queries: Tensor, keys: Tensor) -> Tensor:
+        exact = next(self.parameters()).dtype
+        queries, keys = queries.to(exact), keys.to(exact)
+
         def against(piece: slice, queries: Tensor, keys: Tensor) -> Tensor:
             return self.pairwise(queries[..., :, None, :], keys[..., None, piece, :])
 
@@ -28,6 +32,9 @@ class Adaptive(nn.Module):
     def pairwise(self, queries: Tensor, keys: Tensor) -> Tensor:
         """Both broadcast to [..., dim]; returns [...]."""
         raise NotImplementedError
+
+    def reset(self, keys: Tensor) -> None:
+        """Start afresh, on the scale of these patterns."""
 
     def cue(self, recalled: Tensor) -> Tensor:
         """The query that a read-out stands for in the next update."""
@@ -94,59 +101,82 @@ class Footprint(Adaptive):
 class Likelihood(Adaptive):
     """The log-likelihood of a query, if each of its entries came about in one of two ways.
 
-    Either it is the source's entry, scaled, shifted and blurred by Gaussian noise; or it is
-    unrelated to the source, and follows a histogram. Each dimension has its own scale, shift, noise
-    and odds, drawn towards those of the others. The score is, up to a constant for each query,
+    Either it is the source's entry, scaled, shifted and blurred by noise; or it is unrelated to the
+    source, and follows a histogram. Each dimension has its own scale, shift, noise and odds, drawn
+    towards those of the others. The score is
 
-        sum_i log((1 - m_i) Normal(q_i; a_i x_i + b_i, sigma_i) + m_i h(q_i))
+        sum_i log((1 - m_i) noise_i(q_i - a_i x_i - b_i) + m_i h(q_i))
+
+    The noise is Gaussian, but a fixed share of it is wide. So a query that is noisier than any
+    that it was fitted on still finds the nearest pattern.
     """
 
     span: Tensor  # [2]: where the histogram begins, and how wide it is
     unit: Tensor  # [dim]: the size of a dimension's noise before the fit
+    wide: Tensor  # [dim]: the deviation of the wide noise
 
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.shift = nn.Parameter(torch.zeros(dim))  # b, in units
-        self.shared = nn.Parameter(torch.tensor([[1.0], [0.0], [-2.0]]))  # a, log sigma, logit m
+        self.shared = nn.Parameter(torch.tensor(_START)[:, None])
         self.own = nn.Parameter(torch.zeros(3, dim))
         self.histogram = nn.Parameter(torch.zeros(_BINS))
         self.register_buffer("span", torch.tensor([-4.0, 8.0]))
         self.register_buffer("unit", torch.ones(dim))
+        self.register_buffer("wide", torch.ones(dim))
+
+    @torch.no_grad()
+    def reset(self, keys: Tensor) -> None:
+        sample = keys.flatten(0, -2)[:_SAMPLE].to(self.unit)
+        spread = sample.std(0, correction=0)
+        self.wide.copy_((spread + spread.mean()) / 2 if spread.any() else spread + 1)
+        self.unit.copy_(self.wide)
+        self.span.copy_(torch.stack([sample.mean() - 4 * self.wide.max(), 8 * self.wide.max()]))
+        self.shared.copy_(torch.tensor(_START)[:, None])
+        for weights in (self.shift, self.own, self.histogram):
+            weights.zero_()
 
     def pairwise(self, queries: Tensor, keys: Tensor) -> Tensor:
         _, log_noise, logit = self.shared + self.own
-        log_noise = log_noise.clamp(min=-3) + self.unit.log()  # exact copies would drive it to zero
-        bins = ((queries.detach() - self.span[0]) * (_BINS / self.span[1])).clamp(0, _BINS - 1)
+        noise = log_noise.clamp(min=-3).exp() * self.unit  # exact copies would drive it to zero
+        bins = ((queries.detach() - self.span[0]) * (_BINS / self.span[1])).nan_to_num()
         histogram = self.histogram.log_softmax(0) + (_BINS / self.span[1]).log()
-        unrelated = logsigmoid(logit) + histogram.index_select(0, bins.long().flatten()).view_as(
-            bins
-        )
-        peak = logsigmoid(-logit) - log_noise - math.log(2 * math.pi) / 2
-        sharpness = (-log_noise).exp() / math.sqrt(2)
-        miss = queries * sharpness - self.cue(keys) * sharpness
-        # Beyond 30 the sigmoid is flat, and exponentials that underflow are slow.
-        odds = torch.addcmul((peak - unrelated).clamp(max=30), miss, miss, value=-1).clamp(min=-30)
-        return unrelated.sum(-1) + odds.exp().log1p().sum(-1)
+        height = histogram.index_select(0, bins.clamp(0, _BINS - 1).long().flatten())
+        unrelated = logsigmoid(logit) + height.view_as(bins)
+        squared = (queries - self.cue(keys)).square()
+
+        def odds(share: float, deviation: Tensor) -> Tensor:
+            peak = logsigmoid(-logit) + (share / math.sqrt(2 * math.pi) / deviation).log()
+            falling = torch.addcmul((peak - unrelated).clamp(max=40), squared, -0.5 / deviation**2)
+            return falling.clamp(min=-40).exp()  # exponentials that underflow are slow
+
+        related = odds(1 - _WIDE_SHARE, noise) + odds(_WIDE_SHARE, self.wide)
+        return unrelated.sum(-1) + related.log1p().sum(-1)
 
     def cue(self, recalled: Tensor) -> Tensor:
         return (self.shared[0] + self.own[0]) * recalled + self.shift * self.unit
 
     def fit(self, queries: Tensor, keys: Tensor, sources: Tensor, steps: int, seed: int) -> None:
         """Maximum likelihood. It needs no rivals, so the number of patterns does not matter."""
-        random, count = torch.Generator().manual_seed(seed), max(64, (1 << 16) // keys.shape[1])
+        random, (pairs, dim) = torch.Generator().manual_seed(seed), queries.shape
+        self.reset(keys)
         with torch.no_grad():
-            some = torch.randperm(len(queries), generator=random)[: 1 << 12]
+            some = torch.randperm(pairs, generator=random)[:_SAMPLE]
             sample, misses = queries[some], queries[some] - keys[sources[some]]
-            middle = misses.median(0).values
+            trust = pairs / (pairs + 10)
+            middle = trust * misses.median(0).values
             spread = (misses - middle).abs().mean(0)
-            self.unit.copy_(spread + 0.02 * (sample.std(0, correction=0) + spread.mean()) + 1e-6)
+            self.unit.copy_(trust * spread + (1.02 - trust) * self.wide)
             self.shift.copy_(middle / self.unit)
-            self.span.copy_(torch.stack([sample.min(), sample.max() - sample.min() + 1e-6]))
+            width = (sample.max() - sample.min()).clamp(min=self.wide.mean())
+            self.span.copy_(torch.stack([sample.min(), width]))
+        start, firmness = self.shared.detach().clone(), self.own.new_tensor([200, 50, 5])
 
         def loss() -> Tensor:
-            chosen = torch.randint(len(queries), (count,), generator=random)
-            prior = (self.own.square().sum(1) @ self.own.new_tensor([200, 50, 5])) / len(queries)
-            return prior - self.pairwise(queries[chosen], keys[sources[chosen]]).mean()
+            chosen = torch.randint(pairs, (max(64, (1 << 16) // dim),), generator=random)
+            prior = self.own.square().sum(1) @ firmness + self.shift.square().sum() / 2
+            prior += dim * (self.shared - start).square().sum() + self.histogram.square().sum()
+            return prior / pairs - self.pairwise(queries[chosen], keys[sources[chosen]]).mean()
 
         descend(self.parameters(), loss, steps, 0.1)
 

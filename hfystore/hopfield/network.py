@@ -64,6 +64,8 @@ class Hopfield(nn.Module):
         keys = _numbers("patterns", patterns)
         if keys.ndim < 2 or 0 in keys.shape[-2:]:
             raise InputError(f"patterns must be one or more rows of numbers, not {[*keys.shape]}")
+        if isinstance(values, nn.Parameter) and values.dtype != keys.dtype:
+            raise InputError(f"values that are trained must be {keys.dtype}, as the patterns are")
         values = None if values is None else _numbers("values", values, keys)
         if values is not None and (values.ndim < 2 or values.shape[-2] != keys.shape[-2]):
             raise InputError(f"values must be {keys.shape[-2]} rows, not {[*values.shape]}")
@@ -84,6 +86,8 @@ class Hopfield(nn.Module):
 
     def read(self, weights: Tensor) -> Tensor:
         """[..., queries, patterns] -> the weighted sum of the values."""
+        if self._lengths is not None:
+            raise InputError("under maxsim the read-out also weighs tokens: use retrieve")
         return weights.to(self.keys.dtype) @ self._stored
 
     def retrieve(self, queries: Any, steps: int = 1, mask: Tensor | None = None) -> Tensor:
@@ -118,7 +122,9 @@ class Hopfield(nn.Module):
         if not (queries.isfinite().all() and self.keys.isfinite().all()):
             raise InputError("patterns and queries must not hold NaN or infinity")
         rows = rows.flatten().to(self.keys.device, torch.int64)
-        self.similarity.fit(queries, self.keys.detach(), rows, check_count("steps", steps, 1), seed)
+        exact = next(self.similarity.requires_grad_().parameters())
+        keys = self.keys.detach().to(exact)
+        self.similarity.fit(queries.to(exact), keys, rows, check_count("steps", steps, 1), seed)
         return self
 
     @property
@@ -149,11 +155,12 @@ class Hopfield(nn.Module):
     ) -> Tensor:
         """`work` on a few queries at a time."""
         queries = self._queries(given)
-        if mask is not None and getattr(mask, "dtype", None) != torch.bool:
-            raise InputError("mask must be a tensor of booleans")
+        self._check_shapes(queries, mask)
         if self._lengths is not None:
             if queries.ndim <= 2:
                 return work(torch.atleast_2d(queries), mask)
+            if not len(queries):
+                return self._each(work, queries.new_ones(1, *queries.shape[1:]), None)[:0]
             shape = *queries.shape[:-2], len(self._lengths)
             masks: Iterable = [None] * len(queries) if mask is None else mask.expand(shape)
             return torch.stack([self._each(work, *one) for one in zip(queries, masks, strict=True)])
@@ -175,6 +182,18 @@ class Hopfield(nn.Module):
         run = partial(checkpoint, work, use_reentrant=False) if is_tracked else work
         return torch.cat(list(map(run, parts, masks)), -2)
 
+    def _check_shapes(self, queries: Tensor, mask: Tensor | None) -> None:
+        if mask is not None and getattr(mask, "dtype", None) != torch.bool:
+            raise InputError("mask must be a tensor of booleans")
+        stored = (*self.keys.shape[:-2], 1, self.keys.shape[-2])
+        shapes = [(*queries.shape[:-1], 1), stored]
+        if self._lengths is not None:
+            shapes = [(*queries.shape[:-2], len(self._lengths))]
+        try:
+            torch.broadcast_shapes(*shapes, () if mask is None else mask.shape)
+        except RuntimeError as error:
+            raise InputError(f"queries, patterns and mask do not fit together: {error}") from error
+
     def _queries(self, given: Any) -> Tensor:
         queries, dim = _numbers("queries", given, self.keys), self.keys.shape[-1]
         if queries.shape[-1:] != (dim,):
@@ -184,7 +203,9 @@ class Hopfield(nn.Module):
 
 def _similarity(name: str, keys: Tensor) -> Similarity:
     if name in _LEARNED:
-        return _LEARNED[name](keys.shape[-1]).to(keys.device, keys.dtype)
+        learned = _LEARNED[name](keys.shape[-1])
+        learned.to(keys.device, torch.promote_types(keys.dtype, torch.float32)).reset(keys)
+        return learned
     if name not in _FIXED:
         known = ", ".join([*_FIXED, *_LEARNED])
         raise InputError(f"similarity must be a function or one of {known}: {name!r}")
@@ -196,6 +217,10 @@ def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def _end_to_end(what: str, matrices: Sequence[Any]) -> tuple[Tensor, list[int]]:
+    if any(isinstance(one, nn.Parameter) for one in (matrices, *matrices)):
+        raise InputError(
+            f"maxsim copies its {what}: to train them, pass `1 * them` in each forward"
+        )
     parts = [torch.atleast_2d(_numbers(what, matrix)) for matrix in matrices]
     if len({part.shape[1:] for part in parts}) != 1 or parts[0].ndim != 2:
         raise InputError(f"{what} must be one or more matrices of one width")
@@ -211,6 +236,10 @@ def _numbers(what: str, given: Any, like: Tensor | None = None) -> Tensor:
 
 def _tensor(what: str, given: Any) -> Tensor:
     try:
-        return torch.as_tensor(given)
+        if isinstance(given, list | tuple) and given and hasattr(given[0], "shape"):
+            return torch.stack([_tensor(what, row) for row in given])
+        return torch.as_tensor(
+            given.copy() if hasattr(given, "strides") else given
+        )  # NumPy's may run backwards
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{what} must be an array of numbers: {first_line(error)}") from error

@@ -27,7 +27,8 @@ def entmax(scores: Tensor, alpha: float) -> Tensor:
     _check_alpha(alpha)
     if alpha == 1:  # entmax_bisect gives uniform weights here
         return _on_simplex(scores, lambda shifted: shifted.softmax(-1))
-    return _on_simplex(scores, lambda shifted: _bisect(entmax_bisect, shifted, alpha))
+    precision = torch.float64 if alpha > 3 else None  # the weights are a high root of a difference
+    return _on_simplex(scores, lambda own: _bisect(entmax_bisect, own.to(precision), alpha).to(own))
 
 
 @dataclass(frozen=True)

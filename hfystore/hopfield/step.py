@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from hfystore.errors import needing
 from hfystore.hopfield.ragged import Ragged
 from hfystore.hopfield.separation import Separation
 from hfystore.hopfield.similarity import maxsim
@@ -92,7 +93,8 @@ def iterate(
     """
     memories = Memories(keys, layout)
     if fused and layout.tokens:
-        from hfystore.hopfield.fused import FusedMemories
+        with needing("triton"):
+            from hfystore.hopfield.fused import FusedMemories
 
         memories = FusedMemories(keys, layout)
     origin = anchor * normalize(query, dim=-1) if anchor else None

@@ -5,13 +5,12 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from hfystore import records
 from hfystore.bank import Bank
 from hfystore.errors import InputError, needing
-from hfystore.integrations.shared import BankOrPath, opened, place_and_metadata
+from hfystore.integrations.shared import BankOrPath, all_of, opened, place_and_metadata
 
 with needing("langchain"):
     from langchain_core.documents import Document
@@ -46,7 +45,9 @@ class HfyVectorStore(VectorStore):
         **options: Any,
     ) -> None:
         if bank is None or isinstance(bank, Embeddings):
-            bank = persist_directory and Path(persist_directory, collection_name or "")
+            bank = persist_directory and f"{persist_directory}/{collection_name or ''}"
+        elif collection_name:
+            raise InputError("a bank is one collection: put the name in its path, or use a filter")
         if bank is None:
             self._temporary = tempfile.TemporaryDirectory(prefix="hfystore-")
             bank = self._temporary.name
@@ -96,7 +97,10 @@ class HfyVectorStore(VectorStore):
 
     def delete(self, ids: list[str] | None = None, **options: Any) -> bool:
         """By ids or by `filter`. With neither it refuses: `bank.clear()` empties a bank."""
-        self.bank.delete(ids, _where(options))
+        where = _where(options)
+        if options:
+            raise InputError(f"delete takes ids and filter, not {min(options)!r}")
+        self.bank.delete(ids, where)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
@@ -117,6 +121,9 @@ class HfyVectorStore(VectorStore):
             for hit in self.bank.search(query, k, where, **options)
             if threshold is None or hit.score >= threshold
         ]
+
+    def max_marginal_relevance_search(self, *_: Any, **__: Any) -> list[Document]:
+        raise NotImplementedError("a passage has no single vector; distinct=True varies the hits")
 
     def _select_relevance_score_fn(self) -> Any:
         return lambda score: max(score, 0.0)
@@ -201,8 +208,7 @@ class ChatHfy(BaseChatModel):
 
 def _where(options: dict[str, Any], fixed: Any = None) -> Any:
     """Takes the filter out of `options`, under LangChain's name or ours. It can only narrow."""
-    filters = [fixed, *(options.pop(name) for name in ("filter", "where") if name in options)]
-    return {"$and": kept} if (kept := [one for one in filters if one]) else None
+    return all_of(fixed, options.pop("filter", None), options.pop("where", None))
 
 
 def _document(hit: records.Hit, metadata: dict[str, Any]) -> Document:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hfystore.bank import Bank
 from hfystore.errors import InputError, needing
-from hfystore.integrations.shared import BankOrPath, opened, place_and_metadata
+from hfystore.integrations.shared import BankOrPath, all_of, opened, place_and_metadata
 from hfystore.records import Hit
 from hfystore.store.filters import Where
 
@@ -40,7 +40,7 @@ class HfyRetriever(BaseRetriever):
     ) -> None:
         super().__init__(callback_manager=options.pop("callback_manager", None))
         self.bank, self.similarity_top_k = opened(bank), similarity_top_k
-        self._options = {"where": _where(filters)} | options
+        self._options = options | {"where": all_of(_where(filters), options.get("where"))}
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         hits = self.bank.search(query_bundle.query_str, self.similarity_top_k, **self._options)
@@ -80,7 +80,7 @@ class HfyQueryEngine(BaseQueryEngine):
         super().__init__(options.pop("callback_manager", None))
         self.bank, self._streaming = opened(bank), streaming
         options.setdefault("k", options.pop("similarity_top_k", None))
-        self._options = {"where": _where(filters)} | options
+        self._options = options | {"where": all_of(_where(filters), options.get("where"))}
 
     def _query(self, query_bundle: QueryBundle) -> Any:
         stream = self.bank.stream(query_bundle.query_str, **self._options)

@@ -6,17 +6,19 @@ from functools import wraps
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.server.transport_security import TransportSecuritySettings
-from mcp.types import ToolAnnotations
-from pydantic import Field
-from starlette.types import ASGIApp
-
 from hfystore.bank import Bank
-from hfystore.errors import HfyError, InputError
+from hfystore.errors import HfyError, InputError, needing
 from hfystore.records import Answer, Document, Hit
-from hfystore.server.guard import LARGEST_BODY, Guard
+
+with needing("mcp"):
+    from mcp.server import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.server.transport_security import TransportSecuritySettings
+    from mcp.types import ToolAnnotations
+    from pydantic import Field
+    from starlette.types import ASGIApp
+
+    from hfystore.server.guard import LARGEST_BODY, Guard
 
 Where = Annotated[
     dict[str, Any] | None,
@@ -97,6 +99,8 @@ def create_server(bank: Bank, write: bool = False) -> MCPServer:
             metadata: dict[str, Any] | None = None,
         ) -> dict[str, str]:
             """Store a note. Returns its id."""
+            if id is not None and any(held.source for held in bank.get([id])):
+                raise InputError(f"{id!r} is an ingested document, not a note: choose another id")
             return {"id": bank.add([Document(text, id, title, metadata or {})])[0]}
 
         @tool(destructive_hint=True, idempotent_hint=True)

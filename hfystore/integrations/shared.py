@@ -18,3 +18,8 @@ def place_and_metadata(hit: Hit) -> dict[str, Any]:
     names = ("source", "title", "page", "heading", "start", "end")
     place = {name: getattr(hit, name) for name in names if getattr(hit, name) is not None}
     return place | hit.metadata
+
+
+def all_of(*filters: Any) -> Any:
+    """Filters from several places can only narrow each other."""
+    return {"$and": kept} if (kept := [one for one in filters if one]) else None

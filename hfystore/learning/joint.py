@@ -1,5 +1,6 @@
 """Joint training: the answer's loss reaches the aligner through injection and both entmax steps."""
 
+import os
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from hfystore.answering.adapter import MEMORIES, Adapter, Found
 from hfystore.answering.composer import Composer
 from hfystore.edition import Edition
-from hfystore.errors import InputError
+from hfystore.errors import InputError, check_count
 from hfystore.hopfield.adaptive import descend
 from hfystore.model.prompt import Prompt
 from hfystore.retrieval.ranking import Searcher
@@ -37,12 +38,16 @@ class Example:
     starts: list[int]  # the places in the found passages where the answer stands
 
 
-def train(edition: Edition, pairs: Sequence[Any], file: Path, steps: int) -> None:
-    with writing_file(file) as opened, torch.random.fork_rng():
+def train(edition: Edition, pairs: Any, file: str | os.PathLike[str], steps: int) -> None:
+    check_count("steps", steps, 1)
+    if not isinstance(file, str | os.PathLike) or not os.access(Path(file).parent, os.W_OK):
+        raise InputError(f"the adapter needs a path in a folder that can be written, not {file!r}")
+    with torch.random.fork_rng():
         torch.manual_seed(0)
-        adapter, examples = Adapter(edition.encoder, for_training=True), gather(edition, pairs)
-        warm_up(adapter, examples, steps)
+        adapter = Adapter(edition.encoder, for_training=True)
+        warm_up(adapter, examples := gather(edition, pairs), steps)
         fit(adapter, examples, lambda example: aligned_prompt(edition, adapter, example), steps)
+    with writing_file(Path(file)) as opened:
         opened.write(adapter.to_bytes())
 
 
@@ -65,7 +70,8 @@ def gather(edition: Edition, pairs: Sequence[Any]) -> list[Example]:
             new = np.setdiff1d(numbers, list(cells))
             cells |= zip(new.tolist(), snapshot.take(new, columns), strict=True)
             rows, probe = [cells[number] for number in numbers], scorer.probe
-            states = question.states[: len(query.tokens)]
+            is_whole = len(query.tokens) == len(question.states)
+            states = question.states if is_whole else encoder.model.encode([query.tokens])[0]
             found = Found(probe.units, states, probe.weights, rows, scores.tolist())
             ids = [*encoder.model.vocabulary.ids(answer), encoder.model.end_of_turn]
             yield Example(question.text, ids, found, list(_places(answer, rows)))

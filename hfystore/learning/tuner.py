@@ -22,7 +22,8 @@ from hfystore.records import TuneReport
 from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.ranking import Searcher
 from hfystore.retrieval.tuning import FOOTPRINT, UNTUNED, Tuning
-from hfystore.writing.reencoding import Report, rekey
+from hfystore.writing.reencoding import rekey
+from hfystore.writing.writer import OnProgress
 
 _FEWEST_PAIRS = 40
 _TO_LEARN, _TO_JUDGE = 8, 24  # passages in a contest
@@ -93,7 +94,7 @@ class Material(NamedTuple):
     topical: Keyed
 
 
-def tune(edition: Edition, pairs: Sequence[Any] | None, on_progress: Report) -> TuneReport:
+def tune(edition: Edition, pairs: Sequence[Any] | None, on_progress: OnProgress) -> TuneReport:
     old = edition.encoder
     if old.is_bare:
         raise InputError("tune needs the grounded preset")

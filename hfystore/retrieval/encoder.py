@@ -22,7 +22,7 @@ from hfystore.retrieval.terms import passage_terms
 from hfystore.retrieval.tuning import UNTUNED, Tuning
 from hfystore.store.arrow import Row
 from hfystore.store.catalog import dump_metadata, make_uid
-from hfystore.store.codecs import Codec
+from hfystore.store.codecs import Codec, Int4Groups
 
 PASSAGE_TOKENS = 512
 _TITLE_TOKENS = 96
@@ -51,6 +51,13 @@ class Encoder:
         self.state_columns = ["tokens", *codecs.keys() & {"states"}]  # what `states` reads
         self._space = "" if self.is_bare else " "  # a word in running text has a space before it
         self._limit = min(PASSAGE_TOKENS, model.longest_text // 2)
+
+    def storing(self, states: bool) -> "Encoder":
+        """The same, for a bank with or without states."""
+        stored = {"states": Int4Groups(self.model.identity.width)} if states else {}
+        return Encoder(
+            self.model, self.projection, {"keys": self.codecs["keys"], **stored}, self.tuning
+        )
 
     def prepare(self, document: Document) -> list[Row]:
         """A checked document's rows, with every cell but the keys and states."""

@@ -17,7 +17,7 @@ from hfystore.retrieval.projection import Projection
 from hfystore.retrieval.tuning import UNTUNED, Tuning
 from hfystore.settings import PAPER, Preset
 from hfystore.store import manifest as manifests
-from hfystore.store.codecs import Codec, Float32, Int4, Int4Groups
+from hfystore.store.codecs import Float32, Int4
 from hfystore.store.place import Place
 from hfystore.store.token_store import TokenStore
 
@@ -43,10 +43,8 @@ def new_encoder(
         return Encoder(model, None, {"keys": Float32(checkpoint.width)})
     model = LanguageModel(checkpoint, layer, device=device)
     projection = Projection.fit(model)
-    codecs: dict[str, Codec] = {"keys": Int4(projection.whitening.shape[1])}
-    if not keys_only:
-        codecs["states"] = Int4Groups(checkpoint.width)
-    return Encoder(model, projection, codecs)
+    keys = Int4(projection.whitening.shape[1])
+    return Encoder(model, projection, {"keys": keys}).storing(states=not keys_only)
 
 
 def create_bank(place: Place, encoder: Encoder, preset: Preset, exist_ok: bool) -> bool:

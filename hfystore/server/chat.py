@@ -38,6 +38,8 @@ _NEUTRAL: dict[str, list[Any]] = {
     "modalities": [["text"]],
     "response_format": [{"type": "text"}],
     "reasoning_effort": ["none"],
+    "verbosity": ["medium"],
+    "min_p": [0],
 }
 Penalty = Annotated[float | None, Field(ge=-2, le=2)]
 Count = Annotated[int | None, Field(ge=1)]

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from hfystore.errors import HfyError, InputError, ReadError
+from hfystore.errors import HfyError, InputError, ModelError, ReadError, WindowError
 
 log = logging.getLogger("hfystore.server")
 
@@ -36,12 +36,15 @@ def describe(error: Exception) -> tuple[int, dict[str, Any], Mapping[str, str] |
         status, message, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, InputError | ReadError):
         status = 400
+    elif isinstance(error, ModelError):
+        headers = {"x-should-retry": "false"}  # OpenAI's client would load the model twice more
     elif not isinstance(error, HfyError):
         message = f"internal error ({type(error).__name__})"
         log.error("%s\n%s", message, "".join(traceback.format_tb(error.__traceback__)))
     kind = _KINDS.get(status, "invalid_request_error" if status < 500 else "server_error")
     about = {"message": message[:2000], "type": kind, "param": getattr(error, "param", None)}
-    return status, {"error": about | {"code": _CODES.get(status)}}, headers
+    code = "context_length_exceeded" if isinstance(error, WindowError) else _CODES.get(status)
+    return status, {"error": about | {"code": code}}, headers
 
 
 def error_reply(error: Exception) -> Response:

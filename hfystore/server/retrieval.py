@@ -13,7 +13,7 @@ from hfystore.server.lanes import Work
 from hfystore.server.replies import Refusal, reply
 from hfystore.server.schemas import Body, Query, Where
 from hfystore.settings import MOST_EXPLAINED, MOST_HOPS
-from hfystore.values import check_text
+from hfystore.values import check_metadata, check_text
 
 router = APIRouter()
 
@@ -79,7 +79,7 @@ class StoreSearchRequest(Body):
     filters: Annotated[Comparison | Compound, Field(discriminator="type")] | None = None
     max_num_results: int = Field(10, ge=1, le=50)
     ranking_options: RankingOptions | None = None
-    rewrite_query: Literal[False] | None = None
+    rewrite_query: bool | None = Field(None, description="The query is searched as it is.")
 
 
 class Text(BaseModel):
@@ -135,7 +135,9 @@ class RerankRequest(Body):
     rank_fields: list[str] | None = Field(None, max_length=64)
     return_documents: bool | None = None
     max_tokens_per_doc: int | None = Field(None, ge=1)
-    max_chunks_per_doc: None = None
+    max_chunks_per_doc: int | None = Field(
+        None, description="Every passage counts, whatever this is."
+    )
     priority: int | None = None
 
     def texts(self) -> list[str]:
@@ -151,7 +153,7 @@ class RerankRequest(Body):
 class Ranked(BaseModel):
     index: int
     relevance_score: float
-    document: dict[str, str] | None = None
+    document: dict[str, Any] | None = None
 
 
 class Reranking(BaseModel):
@@ -165,11 +167,12 @@ async def rerank(body: RerankRequest, work: Work) -> Reranking:
     """Score texts that need not be in the bank, best first. Nothing is stored."""
     texts = body.texts()
     scores = await work.analyses.run(work.bank.rerank, body.query, texts, body.max_tokens_per_doc)
+    given = [{} if isinstance(one, str) else check_metadata(one) for one in body.documents]
     results = [
         Ranked(
             index=n,
             relevance_score=scores[n],
-            document={"text": texts[n]} if body.return_documents else None,
+            document=given[n] | {"text": texts[n]} if body.return_documents else None,
         )
         for n in sorted(range(len(texts)), key=lambda n: -scores[n])[: body.top_n]
     ]

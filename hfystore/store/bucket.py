@@ -30,7 +30,11 @@ if TYPE_CHECKING:
 
 _ADDRESS = re.compile(r"s3://([\w.-]+)((?:/(?!\.\.?(?:/|$))[\w.=!()-]+)*)/?", re.I | re.ASCII)
 _DRAFT = re.compile(r"data-[0-9a-f]{8}/")
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
+_ERRORS = {
+    **dict.fromkeys(("NoSuchKey", "404"), FileNotFoundError),
+    **dict.fromkeys(("PreconditionFailed", "ConditionalRequestConflict"), FileExistsError),
+    "AccessDenied": PermissionError,
+}
 
 
 class Entry(NamedTuple):
@@ -46,8 +50,10 @@ class Bucket(Place):
         self._client, self._bucket, self._prefix = client, bucket, prefix  # empty, or ends in /
         self.path, self.is_draft = f"s3://{bucket}/{prefix}".rstrip("/"), is_draft
         self._threads = threading.RLock()
-        self.options = {"aws_region": client.meta.region_name, "client_max_retries": "3"}
+        self._in_doubt: set[str] = set()  # data that the manifest may name
+        self.options = {"client_max_retries": "3"}  # on AWS, Lance finds the bucket's region itself
         if not (endpoint := client.meta.endpoint_url).endswith(".amazonaws.com"):
+            self.options["aws_region"] = client.meta.region_name
             is_plain = endpoint.startswith("http://")
             self.options |= {"aws_endpoint": endpoint, "allow_http": str(is_plain).lower()}
 
@@ -58,7 +64,12 @@ class Bucket(Place):
                 "an address is s3://BUCKET/PREFIX, in letters, digits and . _ - /; "
                 "credentials come from the environment"
             )
-        settings = Config(connect_timeout=10, retries={"mode": "standard"}, max_pool_connections=32)
+        settings = Config(
+            connect_timeout=10,
+            read_timeout=30,
+            retries={"mode": "standard"},
+            max_pool_connections=32,
+        )
         try:
             session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
             client = session.client(
@@ -98,8 +109,8 @@ class Bucket(Place):
             return tag if found == data else None
 
     def upload(self, name: str, file: Path) -> None:
-        with _as_os_error():
-            self._client.upload_file(str(file), **self._key(name))
+        with _as_os_error(), file.open("rb") as opened:
+            self._client.upload_fileobj(opened, **self._key(name))
 
     def download(self, name: str, file: IO[bytes]) -> None:
         with _as_os_error():
@@ -137,8 +148,15 @@ class Bucket(Place):
         if self.has_store():
             raise StoreError(f"{self} already holds a bank: open it, or pass exist_ok=True")
         with writing_to(self):
-            if any(e.name != MANIFEST and not _DRAFT.match(e.name) for e in self.entries()):
-                raise StoreError(f"{self} holds other files; a bank needs a prefix of its own")
+            names = {entry.name for entry in islice(self.entries(), 100_000)} - {MANIFEST}
+        if not all(map(_DRAFT.match, names)):
+            raise StoreError(f"{self} holds other files; a bank needs a prefix of its own")
+        # A draft has a manifest of its own until the bank's names it.
+        if any(
+            ".lance/data/" in one and f"{one.split('/')[0]}/{MANIFEST}" not in names
+            for one in names
+        ):
+            raise StoreError(f"{self} holds a bank that has lost its {MANIFEST}")
 
     def size(self) -> int:
         try:
@@ -160,9 +178,18 @@ class Bucket(Place):
         try:
             yield name, draft
         finally:
-            with suppress(OSError, StoreError):  # if in doubt, it stays
-                is_used = self.has_store() and json.loads(self.read(MANIFEST))["data"] == name
-                draft.remove([MANIFEST] if is_used else None)
+            with suppress(OSError):
+                draft.remove([MANIFEST] if name in self._in_doubt else None)
+
+    def name_data(self, name: str, manifest: bytes, tag: str | None) -> bool:
+        """Write a manifest that names new data. A write that fails may still arrive."""
+        self._in_doubt.add(name)
+        with suppress(FileNotFoundError):
+            if self.write_if(MANIFEST, manifest, tag):
+                return True
+        if not (self.has_store() and json.loads(self.read(MANIFEST))["data"] == name):
+            self._in_doubt.remove(name)
+        return name in self._in_doubt
 
     @contextmanager
     def drafting(self) -> Iterator[Self]:
@@ -173,7 +200,7 @@ class Bucket(Place):
                 manifest = json.dumps(json.loads(draft.read(MANIFEST)) | {"data": name}, indent=2)
                 if draft.write_if(MANIFEST, b"{}", None):
                     raise StoreError(f"{self} ignores conditional writes, which a bank needs")
-                if not self.write_if(MANIFEST, manifest.encode(), None):
+                if not self.name_data(name, manifest.encode(), None):
                     self.check_vacant()
 
     def shelf(self, data: str) -> "Shelf":
@@ -195,7 +222,6 @@ def _as_os_error() -> Iterator[None]:
         yield
     except ClientError as error:
         code = error.response["Error"].get("Code")
-        kind = FileNotFoundError if code in ("NoSuchKey", "404") else OSError
-        raise (FileExistsError if code in _LOST_RACE else kind)(f"S3 answered {code}") from None
+        raise _ERRORS.get(code, OSError)(f"S3 answered {code}") from None
     except (BotoCoreError, Boto3Error) as error:
-        raise OSError(first_line(error).partition(": An error occurred")[0]) from None
+        raise OSError(first_line(error)) from None

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from hfystore.errors import InputError
+from hfystore.errors import InputError, check_count
 from hfystore.records import Document
 from hfystore.store.filters import Where
 from hfystore.store.snapshot import Snapshot
 from hfystore.store.table import Table
+from hfystore.values import check_id, check_metadata
 
 
 def make_uid(id_: str, *content: bytes | memoryview) -> int:
@@ -44,6 +45,10 @@ def get_documents(snapshot: Snapshot, ids: list[str]) -> list[Document]:
     return [found[id_] for id_ in ids if id_ in found]
 
 
+def held_ids(snapshot: Snapshot, ids: list[str]) -> set[str]:
+    return set(snapshot.values("id", snapshot.rows_of_ids(ids)))
+
+
 def allowed_heads(snapshot: Snapshot, where: Where | None) -> np.ndarray:
     rows, allowed = snapshot.heads, snapshot.matching(where)
     return rows if allowed is None else rows[allowed[rows]]
@@ -53,6 +58,13 @@ def list_ids(snapshot: Snapshot, where: Where | None, page: slice = slice(None))
     """Sorted, so that pages do not shift when the table is rewritten."""
     ids = snapshot.column("id").take(allowed_heads(snapshot, where))
     return ids.take(pc.sort_indices(ids)[page]).to_pylist()
+
+
+def list_documents(
+    snapshot: Snapshot, where: Where | None, limit: int, offset: int
+) -> list[Document]:
+    page = slice(check_count("offset", offset, 0), offset + check_count("limit", limit, 0))
+    return get_documents(snapshot, list_ids(snapshot, where, page))
 
 
 def every_document(table: Table, where: Where | None = None) -> Iterator[Document]:
@@ -85,6 +97,6 @@ def delete_documents(table: Table, ids: Iterable[str] | None, where: Where | Non
     return table.delete(choose)
 
 
-def set_metadata(table: Table, id_: str, metadata: dict[str, Any]) -> None:
+def set_metadata(table: Table, id_: str, metadata: object) -> None:
     """The hash stays that of the file as it was read, so an unchanged file keeps this metadata."""
-    table.set_metadata(id_, dump_metadata(metadata))
+    table.set_metadata(check_id(id_), dump_metadata(check_metadata(metadata)))

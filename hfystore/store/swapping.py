@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -27,7 +28,7 @@ _DRAFT, _LOCK = "draft", "draft.lock"
 _DATA = re.compile(r"data-[0-9a-f]{8}")
 _TOP_LEVEL_DATA = ("passages.lance", "projection.safetensors", "tuning.safetensors", "index")
 _ABANDONED = timedelta(days=1)  # a draft in a bucket that nobody has added to for so long
-_ATTEMPTS = 50
+_PATIENCE = 6 * 3600  # seconds of waiting for a gap between other writers' commits
 
 
 class Swap(ABC):
@@ -94,13 +95,14 @@ class _BucketSwap(Swap):
         """`manifests.confirm` is the writers' side of this."""
         bucket, new = self._bucket, manifests.dump(manifest | {"data": self._name})
         with bucket.writing():
-            for _ in range(_ATTEMPTS):
+            deadline = time.monotonic() + _PATIENCE
+            while time.monotonic() < deadline:
                 data, tag = bucket.read_tagged(MANIFEST)
                 self._table.check_usable(at_once=True)
                 old = json.loads(data) | {SEAL: secrets.token_hex(8)}
                 if sealed := bucket.write_if(MANIFEST, manifests.dump(old), tag):
                     catch_up()
-                    if bucket.write_if(MANIFEST, new, sealed):
+                    if bucket.name_data(self._name, new, sealed):
                         return _sweep_bucket(bucket, retired=old["data"])
         raise StoreError(f"other writers never left {bucket} alone for the swap: pause them")
 
@@ -131,7 +133,12 @@ def _sweep_bucket(bucket: "Bucket", retired: str | None = None) -> None:
     for entry in bucket.entries():
         files.setdefault(_data_of(entry.name.partition("/")[0]), []).append(entry)
     for data in files.keys() - {None, manifests.read(bucket)["data"]}:
-        if data in (retired, ".") or min(entry.age for entry in files[data]) > _ABANDONED:
+        is_ours = any("passages.lance/" in entry.name for entry in files[data])
+        if data == ".":  # what else is under these names may be anyone's
+            is_stale = any(entry.name.startswith("passages.lance/") for entry in files[data])
+        else:
+            is_stale = is_ours and min(entry.age for entry in files[data]) > _ABANDONED
+        if data == retired or is_stale:
             bucket.remove(entry.name for entry in files[data])
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from operator import methodcaller
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import lance
 import pyarrow as pa
@@ -67,7 +67,9 @@ class Table:
         if stamp != self._stamp:
             if not manifests.names_same_data(manifests.read(self.place), self._manifest):
                 raise Reencoded(f"{self.place} was re-encoded or replaced: try again")
-            if self._stamp is not None:  # it may be another table now, as after a restore
+            if (
+                is_local and self._stamp is not None
+            ):  # it may be another table now, as after a restore
                 self._snapshot = Snapshot(self._upkeep.dataset())
             self._stamp = stamp
         self._checked = now
@@ -148,16 +150,17 @@ class Table:
 
     def set_metadata(self, id_: str, text: str) -> None:
         with self.locked() as snapshot:
-            if not len(snapshot.rows_of_ids([id_])):
-                raise InputError(f"there is no document {id_!r}")
             change = {"metadata": f"CAST({_literal(text)} AS STRING)"}, _among([id_])
-            self._commit(snapshot, lambda table: table.update(*change, _WRITE_ATTEMPTS, _PATIENCE))
+            update = methodcaller("update", *change, _WRITE_ATTEMPTS, _PATIENCE)
+            is_held = len(snapshot.rows_of_ids([id_]))
+            if not (is_held and self._commit(snapshot, update)["num_rows_updated"]):
+                raise InputError(f"there is no document {id_!r}")
 
     def restamp(self, hashes: dict[str, str]) -> None:
-        """New hashes for documents whose fingerprint, the part before the colon, is as it was."""
+        """New hashes for documents whose fingerprint, the first 32 digits, is as it was."""
         schema = pa.schema(map(self.schema.field, ("id", "hash")))
         cells = pa.table([list(hashes), list(hashes.values())], schema=schema)
-        same = "split_part(target.hash, ':', 1) = split_part(source.hash, ':', 1)"
+        same = "substr(target.hash, 1, 32) = substr(source.hash, 1, 32)"
         with self.locked() as seen:
             self._commit(
                 seen, lambda t: _merging(t, "id").when_matched_update_all(same).execute(cells)
@@ -168,12 +171,13 @@ class Table:
         with self.locked():
             self._upkeep.compact_all()
 
-    def _commit(self, seen: Snapshot, write: Callable[[lance.LanceDataset], object]) -> None:
+    def _commit(self, seen: Snapshot, write: Callable[[lance.LanceDataset], Any]) -> Any:
         """Lance checks the write against all that others have committed since the version seen."""
         # Lance's write would go on after Ctrl-C. This waits for it, and so keeps the lock.
         with self._upkeep.around_write(seen.version), ThreadPoolExecutor(1) as pool:
-            pool.submit(write, copy.copy(seen.dataset)).result()  # a write moves its handle on
+            done = pool.submit(write, copy.copy(seen.dataset)).result()  # it moves its handle on
         manifests.confirm(self.place, self._manifest)
+        return done
 
 
 def _merging(table: lance.LanceDataset, *keys: str) -> lance.MergeInsertBuilder:

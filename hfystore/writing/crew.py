@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from hfystore.edition import Edition
 from hfystore.errors import InputError, check_count, needing
 from hfystore.writing.reading import Job, Reading, read_job
-from hfystore.writing.writer import Progress, Writer
+from hfystore.writing.writer import OnProgress, Writer
 
 
 class Crew(Writer):
     """A writer that also reads."""
 
-    def __init__(self, edition: Edition, on_progress: Callable[[Progress], None] | None) -> None:
+    def __init__(self, edition: Edition, on_progress: OnProgress) -> None:
         super().__init__(edition, on_progress)
         self.refused: dict[str, str] = {}  # ids that `put` took but that were not stored, and why
 
@@ -22,7 +22,7 @@ class Crew(Writer):
 
 @contextmanager
 def crew_for(
-    ray: str | None, workers: int | None, on_progress: Callable[[Progress], None] | None
+    ray: str | None, workers: int | None, on_progress: OnProgress
 ) -> Iterator[Callable[[Edition], Crew]]:
     if ray is None:
         if workers is not None:

@@ -1,8 +1,9 @@
 """Bringing a bank up to date with files: what to read, what to write and what to remove."""
 
+import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from hfystore.edition import Edition
 from hfystore.errors import InputError
 from hfystore.records import Document, Failure, File, IngestReport
 from hfystore.store import catalog
+from hfystore.values import check_metadata, check_text
 from hfystore.writing.crew import Crew
 from hfystore.writing.reading import Job, Opened, read_job
 
@@ -22,19 +24,24 @@ class Ingest:
     """One run over a listing of files.
 
     A stored hash is the document's fingerprint. For a whole file, a colon and a hash of its bytes
-    follow, so an unchanged file need not be parsed.
+    follow, so an unchanged file need not be parsed. For a record, a colon and any metadata that the
+    ingest gave it follow, so that a later one which is given none can keep that.
     """
 
-    def __init__(
-        self, edition: Edition, crew: Crew, metadata: Mapping[str, Any], id_prefix: str
-    ) -> None:
+    def __init__(self, edition: Edition, crew: Crew, metadata: Any, id_prefix: str) -> None:
         self._table, self._writer = edition.store.table, crew
-        self._metadata, self._id_prefix = dict(metadata), id_prefix
+        self._metadata = None if metadata is None else check_metadata(metadata)
+        self._id_prefix = check_text("id_prefix", id_prefix)
         self._report = IngestReport()
         self._hashes: dict[str, str] = {}
         self._sources: dict[str, str | None] = {}
         self._held: dict[str | None, list[str]] = defaultdict(list)  # each source's ids
-        for id_, source, stored in catalog.heads(self._table, "id", "source", "hash"):
+        self._given: dict[str | None, str] = {}  # by source: JSON of the metadata that it keeps
+        for id_, source, stored, about in catalog.heads(
+            self._table, "id", "source", "hash", "metadata"
+        ):
+            if id_ == source or ":{" in stored:
+                self._given[source] = about if id_ == source else stored.partition(":")[2]
             self._hashes[id_], self._sources[id_] = stored, source
             self._held[source].append(id_)
         self._leaving: dict[str, None] = {}  # deleted at the end, unless another file takes the id
@@ -45,6 +52,10 @@ class Ingest:
         report = self._report
         report.skipped, report.failed = list(listing.skipped), list(listing.failed)
         if sync:
+            report.skipped = [
+                Failure(name, f"{why}, but still in the bank" if name in self._held else why)
+                for name, why in report.skipped
+            ]
             self._leaving = dict.fromkeys(self._vanished(listing.roots))
         with self._writer as writer:
             jobs = list(map(self._job, listing.files))
@@ -93,12 +104,14 @@ class Ingest:
     def _read(self, job: Job, source: Opened, items: Iterable[Item]) -> float:
         name, report, left = job.label, self._report, float(job.size)
         seen: dict[str, str] = {}  # each id's fingerprint
+        kept = json.loads(self._given.get(source.name, "{}") if source.name else "{}")
+        given = kept if self._metadata is None else self._metadata
         before = len(report.skipped), len(report.failed)
         for item in items:
             if not isinstance(item, Document):
                 (report.skipped if isinstance(item, Skip) else report.failed).append(item)
                 continue
-            document, id_ = replace(item, metadata=item.metadata | self._metadata), str(item.id)
+            document, id_ = replace(item, metadata=item.metadata | given), str(item.id)
             if id_ in seen:
                 if seen[id_] != fingerprint(document):
                     report.failed.append(
@@ -107,7 +120,8 @@ class Ingest:
                 continue
             seen[id_], is_whole = fingerprint(document), id_ == source.name == document.source
             share = left if is_whole else min(left, len(document.text))
-            claim = document, seen[id_] + f":{source.stamp}" * is_whole, share, name
+            suffix = f":{source.stamp if is_whole else json.dumps(given)}" * bool(is_whole or given)
+            claim = document, seen[id_] + suffix, share, name
             left -= share
             if id_ not in self._sources or self._sources[id_] == document.source:
                 self._claim(*claim)
@@ -135,7 +149,7 @@ class Ingest:
                 )
             if is_same:
                 report.unchanged.append(id_)
-                if ":" in stored:
+                if ":" in stored and stored != self._hashes[id_]:
                     self._stamps[id_] = stored
                 self._writer.advance(size)
             else:

@@ -7,7 +7,7 @@ the work of a worker that died.
 
 import logging
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, groupby
@@ -27,35 +27,41 @@ from hfystore.store.snapshot import runs
 from hfystore.writing.cluster import share_out
 from hfystore.writing.crew import Crew
 from hfystore.writing.reading import Job, Reading, read_job
-from hfystore.writing.writer import Progress, Writer
+from hfystore.writing.writer import OnProgress, Writer
 
 _PARCELS_A_WORKER = 16  # so that all end at about the same time
 _PARCEL_CHARACTERS = (1 << 14, 1 << 22)
+_WAVE_CHARACTERS = 1 << 30  # of text that waits in the object store
+_RETRIES = 8  # by default, Ray would for ever repeat a task that kills its worker
 _READ_BYTES = 1 << 20  # of files in one task, and of their text in one row
 
 Batch = dict[str, Any]
 
 
 class RayCrew(Crew):
-    def __init__(
-        self, edition: Edition, on_progress: Callable[[Progress], None] | None, workers: int | None
-    ) -> None:
+    def __init__(self, edition: Edition, on_progress: OnProgress, workers: int | None) -> None:
         super().__init__(edition, on_progress)
         self._workers, self._gpus = share_out(edition.recipe.device, workers)
         self._parcel: list[tuple[Document, float, str | None]] = []
         self._characters, self._parcels = 0, list[ray.ObjectRef]()
+        self._wave_characters, self._wave = 0, set[str | None]()
 
     def read(self, jobs: Sequence[Job]) -> Iterator[Reading]:
         if not jobs:
             return
         numbers = runs(np.arange(len(jobs)), [job.size + 4096 for job in jobs], _READ_BYTES)
         parcels = [_parcel([(n, jobs[n]) for n in some.tolist()]) for some in numbers]
-        with _reporting():
-            found = _dataset(parcels, in_order=True).map_batches(_read, batch_size=None)
-            for _, items in groupby(chain.from_iterable(_results(found)), lambda pair: pair[0]):
-                yield (item for _, item in items)
+        found = _dataset(parcels, in_order=True).map_batches(
+            _read, batch_size=None, max_retries=_RETRIES
+        )
+        for _, items in groupby(chain.from_iterable(_results(found)), lambda pair: pair[0]):
+            yield (item for _, item in items)
 
     def put(self, document: Document, size: float = 0.0, digest: str | None = None) -> None:
+        # Parcels are committed in any order, so one wave holds one version of a document.
+        if document.id in self._wave or self._wave_characters > _WAVE_CHARACTERS:
+            self.flush()
+        self._wave.add(document.id)
         self._parcel.append((document, size, digest))
         self._characters += len(document.text)
         share = self.progress.total_bytes / (self._workers * _PARCELS_A_WORKER)
@@ -63,29 +69,35 @@ class RayCrew(Crew):
             self._close_parcel()
 
     def finish(self) -> None:
-        self._close_parcel()
-        if self._parcels:
-            recipe = replace(self._edition.recipe, device="cuda" if self._gpus else "cpu")
-            count = min(self._workers, len(self._parcels))
-            with _reporting():
-                written = _dataset(self._parcels, in_order=False).map_batches(
-                    _Worker,
-                    batch_size=None,
-                    fn_constructor_args=(str(self._table.place), recipe),
-                    compute=ray.data.ActorPoolStrategy(size=count, max_tasks_in_flight_per_actor=2),
-                    num_cpus=1,
-                    num_gpus=self._gpus,
-                )
-                for result in _results(written):
-                    if isinstance(result, HfyError):
-                        raise result
-                    self.refused |= result[0]
-                    self.advance(*result[1:])
+        self.flush()
         self._edition.store.update_index()  # also that of a run which was killed before it
+
+    def flush(self) -> None:
+        self._close_parcel()
+        parcels, self._parcels, self._wave, self._wave_characters = self._parcels, [], set(), 0
+        if not parcels:
+            return
+        recipe = replace(self._edition.recipe, device="cuda" if self._gpus else "cpu")
+        count = min(self._workers, len(parcels))
+        written = _dataset(parcels, in_order=False).map_batches(
+            _Worker,
+            batch_size=None,
+            fn_constructor_args=(str(self._table.place), recipe),
+            compute=ray.data.ActorPoolStrategy(size=count, max_tasks_in_flight_per_actor=2),
+            num_cpus=1,
+            num_gpus=self._gpus,
+            max_task_retries=_RETRIES,
+        )
+        for result in _results(written):
+            if isinstance(result, HfyError):
+                raise result
+            self.refused |= result[0]
+            self.advance(*result[1:])
 
     def _close_parcel(self) -> None:
         if self._parcel:
             self._parcels.append(_parcel(self._parcel))
+            self._wave_characters += self._characters
             self._parcel, self._characters = [], 0
 
 
@@ -138,7 +150,8 @@ def _dataset(parcels: list[Any], in_order: bool) -> ray.data.Dataset:
 
 
 def _parcel(value: Any) -> ray.ObjectRef:
-    return ray.put(_packed(value))
+    with _reporting():
+        return ray.put(_packed(value))
 
 
 def _packed(value: Any) -> pa.Table:
@@ -150,7 +163,8 @@ def _unpacked(batch: Batch) -> Iterator[Any]:
 
 
 def _results(dataset: ray.data.Dataset) -> Iterator[Any]:
-    return (pickle.loads(row["pickled"]) for row in dataset.iter_rows())
+    with _reporting():
+        yield from (pickle.loads(row["pickled"]) for row in dataset.iter_rows())
 
 
 @contextmanager

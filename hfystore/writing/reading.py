@@ -20,17 +20,17 @@ class Job:
     label: str
     size: int
     id_prefix: str
-    metadata: dict[str, Any]
+    metadata: dict[str, Any] | None
     stamp: str | None = None  # of the version that the bank holds
 
     @classmethod
-    def of(cls, file: Path | File, id_prefix: str = "", metadata: Any = ()) -> Self:
+    def of(cls, file: Path | File, id_prefix: str = "", metadata: Any = None) -> Self:
         if isinstance(file, File):
-            return cls(file, file.name or UNNAMED, len(file.data), id_prefix, dict(metadata))
+            return cls(file, file.name or UNNAMED, len(file.data), id_prefix, metadata)
         size = 0
         with suppress(OSError):  # reading it will say why
             size = file.stat().st_size
-        return cls(file, str(file), size, id_prefix, dict(metadata))
+        return cls(file, str(file), size, id_prefix, metadata)
 
 
 class Opened(NamedTuple):

@@ -1,65 +1,77 @@
 """Moving a bank's documents to another model, layer or preset."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hfystore.edition import Edition, Recipe
-from hfystore.errors import HfyError
+from hfystore.errors import HfyError, StoreError
 from hfystore.store import catalog
 from hfystore.store.place import Place
 from hfystore.store.swapping import Swap, swapping
-from hfystore.writing.writer import Progress, Writer
+from hfystore.writing.writer import OnProgress, Writer
 
 if TYPE_CHECKING:
     from hfystore.retrieval.encoder import Encoder
 
-Report = Callable[[Progress], None] | None
+
+def reencode(
+    old: Edition, asked: Recipe, to: Place | None, on_progress: OnProgress
+) -> Edition | None:
+    """In place, or as a copy, which is returned.
+
+    What the recipe leaves open stays as it is, where that can be; so does a tuning.
+    """
+    recipe, tuned = _completed(old, asked), None
+    same = old.model_name, old.preset.name, old.identity.layer
+    if old.is_tuned and (recipe.model, recipe.preset, recipe.layer) == same:
+        with suppress(StoreError):  # its files are damaged, and this is the repair
+            tuned = old.encoder.storing(states=not recipe.keys_only)
+    if to is None:
+        _in_place(old, recipe, tuned, on_progress)
+        return None
+    with to.drafting() as draft:
+        _catch_up(old, new := Edition.create(draft, recipe, encoder=tuned), on_progress)
+    return Edition.open(to, recipe, new.loaded)
 
 
-def completed(old: Edition, recipe: Recipe) -> Recipe:
-    """What a recipe leaves open stays as it is, where that can be."""
+def untune(old: Edition, on_progress: OnProgress) -> None:
+    """Keys made from stored states would not be quite those that the bank had."""
+    if old.is_tuned:
+        _in_place(old, _completed(old, Recipe()), None, on_progress)
+
+
+def rekey(old: Edition, encoder: "Encoder", on_progress: OnProgress) -> None:
+    """Move to another projection and tuning of the same model. Stored states are kept."""
+    with swapping(old.store.table) as swap:
+        new = Edition.create(swap.emptied(), _completed(old, Recipe()), encoder=encoder)
+        _move(old, new, swap, on_progress, None if old.keys_only else old)
+
+
+def _completed(old: Edition, recipe: Recipe) -> Recipe:
     model, preset = recipe.model or old.model_name, recipe.preset or old.preset.name
     same_preset, layer, keys_only = preset == old.preset.name, recipe.layer, recipe.keys_only
     if layer is None and same_preset and model == old.model_name:
         layer = old.identity.layer
     if keys_only is None:
         keys_only = same_preset and old.keys_only
-    return replace(recipe, model=model, preset=preset, layer=layer, keys_only=keys_only)
+    device, trust = recipe.device or old.recipe.device, old.recipe.trust_remote_code
+    return Recipe(model, layer, preset, keys_only, device, trust)
 
 
-def copy_to(old: Edition, place: Place, recipe: Recipe, on_progress: Report) -> None:
-    with place.drafting() as draft:
-        _catch_up(old, Edition.create(draft, recipe), on_progress)
-
-
-def in_place(old: Edition, recipe: Recipe, on_progress: Report) -> None:
-    """In a folder, a later run resumes one that was cut short."""
-
-    def resume(draft: Place) -> Edition | None:
+def _in_place(
+    old: Edition, recipe: Recipe, tuned: "Encoder | None", on_progress: OnProgress
+) -> None:
+    """In a folder, a later run resumes an untuned one that was cut short."""
+    with swapping(old.store.table) as swap:
+        new = None
         with suppress(HfyError):
-            if (found := Edition.open(draft, recipe)).is_made_by(recipe):
-                return found
-        return None
-
-    with swapping(old.store.table) as swap:
-        new = resume(swap.draft) or Edition.create(swap.emptied(), recipe)
-        _move(old, new, swap, on_progress)
-
-
-def rekey(old: Edition, encoder: "Encoder", on_progress: Report) -> None:
-    """Move to another projection and tuning of the same model. Stored states are kept."""
-    from hfystore.retrieval.loading import create_bank
-
-    with swapping(old.store.table) as swap:
-        create_bank(swap.emptied(), encoder, old.preset, exist_ok=False)
-        new = Edition.open(swap.draft, old.recipe, encoder)
-        _move(old, new, swap, on_progress, None if old.keys_only else old)
+            if not tuned and (found := Edition.open(swap.draft, recipe)).is_made_by(recipe):
+                new = found
+        _move(old, new or Edition.create(swap.emptied(), recipe, encoder=tuned), swap, on_progress)
 
 
 def _move(
-    old: Edition, new: Edition, swap: Swap, on_progress: Report, lender: Edition | None = None
+    old: Edition, new: Edition, swap: Swap, on_progress: OnProgress, lender: Edition | None = None
 ) -> None:
     for _ in range(3):  # others may write meanwhile; little should be left for the last pass
         _catch_up(old, new, on_progress, lender)
@@ -68,7 +80,7 @@ def _move(
 
 
 def _catch_up(
-    old: Edition, new: Edition, on_progress: Report, lender: Edition | None = None
+    old: Edition, new: Edition, on_progress: OnProgress, lender: Edition | None = None
 ) -> None:
     wanted, held = (
         {id_: rest for id_, *rest in catalog.heads(one.store.table, "id", "hash", "metadata")}

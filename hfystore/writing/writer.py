@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Any, Self
 
 import numpy as np
@@ -30,6 +31,9 @@ class Progress:
     tokens: int = 0  # encoded so far
 
 
+OnProgress = Callable[[Progress], None] | None
+
+
 class Writer:
     """While the caller reads a batch, one thread encodes the last and one writes the one before.
 
@@ -39,7 +43,7 @@ class Writer:
     def __init__(
         self,
         edition: Edition,
-        on_progress: Callable[[Progress], None] | None = None,
+        on_progress: OnProgress = None,
         lender: Edition | None = None,
     ) -> None:
         """A `lender` has the same model and states, so only the keys need be made."""
@@ -67,8 +71,16 @@ class Writer:
         for row in rows:
             row.update(size=size * row["length"] / tokens, hash=digest or row["hash"])
         self._tokens += tokens
-        if self._tokens >= _COMMIT_TOKENS:
+        if self._tokens >= self._commit_tokens:
             self._encoding = self._encoder.submit(self._encode, self._next_batch())
+
+    @cached_property
+    def _commit_tokens(self) -> int:
+        """In a bucket each commit reads all ids, so a larger bank takes larger commits."""
+        if isinstance(self._table.place, Folder):
+            return _COMMIT_TOKENS
+        held = self._table.read(lambda snapshot: snapshot.tokens)
+        return min(max(_COMMIT_TOKENS, held // 256), 16 * _COMMIT_TOKENS)
 
     def advance(self, size: float, tokens: int = 0) -> None:
         with self._reporting:

@@ -81,7 +81,8 @@ def test_a_learned_bias_is_put_back_between_updates_so_its_energy_falls():
     memory, states = Hopfield(random(9, 4), "adaptive"), random(200, 4)
     with torch.no_grad():
         memory.similarity.shift.copy_(random(4))
-        memory.similarity.shared[2] = -20  # nothing is masked
+        memory.similarity.wide.copy_(memory.similarity.unit.fill_(1))
+        memory.similarity.shared[2] = -30  # nothing is masked
     again = memory.similarity.cue(memory.retrieve(states))
     assert (memory.energy(again) <= memory.energy(states) + 1e-6).all()
     assert torch.allclose(memory.retrieve(again), memory.retrieve(states, steps=2))
@@ -180,6 +181,18 @@ def test_fitting_does_not_depend_on_the_unit_and_learns_that_zeros_are_gaps(scal
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize(("pairs", "noises"), [(3, [0.3]), (500, [0]), (500, [0, 0.3])])
+def test_few_pairs_exact_copies_and_a_second_fit_do_no_harm(pairs, noises, dtype):
+    patterns = 100 * uniform(256, 32)
+    memory = Hopfield(patterns.to(dtype), "adaptive")
+    unseen = Variants.of(patterns, 0, 30, 0).draw(200)
+    assert accuracy(memory, *unseen) > 0.97
+    for noise in noises:
+        memory.fit(*Variants.of(patterns, 0, 100 * noise, 0).draw(pairs), steps=100)
+    assert accuracy(memory, *unseen) > 0.97
+
+
 def test_a_fitted_footprint_sees_through_masks():
     variants = Variants.of(uniform(300, 32), 0, 0.02, 0.7)
     fitted = Hopfield(variants.patterns, "footprint").fit(*variants.draw(1000), steps=100)
@@ -224,6 +237,7 @@ EYE = torch.eye(3)
         (lambda: Hopfield(EYE, values=EYE[:2]), "values"),
         (lambda: Hopfield(EYE).retrieve(torch.ones(4)), "3 numbers"),
         (lambda: Hopfield(EYE).retrieve(EYE, steps=0), "steps"),
+        (lambda: Hopfield(EYE).retrieve(EYE, mask=EYE[0, :2] > 0), "fit together"),
         (lambda: Hopfield(EYE).fit(EYE, [0, 1, 2]), "fitted"),
         (lambda: Hopfield(EYE, "adaptive").fit(EYE, [0, 1]), "each query"),
         (lambda: Hopfield(EYE, "adaptive").fit(EYE, [0, 1, 3]), "row numbers"),

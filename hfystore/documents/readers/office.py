@@ -12,7 +12,13 @@ from typing import Any
 from hfystore.documents.headings import headline
 from hfystore.documents.readers.html import read_html
 from hfystore.documents.readers.source import Item, Source
-from hfystore.documents.readers.tables import LEADING_ROWS, column_names, find_header, trimmed
+from hfystore.documents.readers.tables import (
+    LEADING_ROWS,
+    column_names,
+    find_header,
+    spell_row,
+    trimmed,
+)
 from hfystore.errors import ReadError
 
 LARGEST_UNPACKED = 2 << 30
@@ -101,6 +107,8 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
 
 def _sheet(sheet: Any) -> str:
     """Each row is a paragraph of `column: value` lines, so it makes sense on its own."""
+    if sheet.sheet_state != "visible":
+        return ""
     sheet.reset_dimensions()  # some programs record wrong ones
     cells = (trimmed(list(map(_spelled, row))) for row in sheet.iter_rows(values_only=True))
     if not (rows := list(filter(None, cells))):
@@ -112,10 +120,7 @@ def _sheet(sheet: Any) -> str:
         first = len(rows)
     blocks = [" ".join(filter(None, row)) for row in rows[:first]]
     names = column_names([*rows[first], *[""] * width][:width]) if first < len(rows) else []
-    for row in rows[first + 1 :]:
-        blocks.append(
-            "\n".join(f"{n}: {cell}" for n, cell in zip(names, row, strict=False) if cell)
-        )
+    blocks += [spell_row(names, row) for row in rows[first + 1 :]]
     return "\n\n".join([f"# {sheet.title}", *map(_no_headings, blocks)])
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pypdfium2 as pdfium
 
-from hfystore.documents.readers.source import Item, Source
+from hfystore.documents.readers.source import Item, Skip, Source
 from hfystore.errors import ReadError
 
 _ONE_AT_A_TIME = threading.Lock()  # PDFium is not safe for threads
@@ -26,12 +26,15 @@ def read_pdf(source: Source) -> Iterator[Item]:
                 raise ReadError("the PDF needs a password") from error
             raise ReadError("the PDF is cut off or damaged") from error
         with closing(document):
-            text = "".join(f"{_text(page)}\n\f" for page in document)
-    if not text.strip():
+            pages = list(map(_text, document))
+    if not any(pages):
         raise ReadError("the PDF has no text, only images perhaps: run OCR on it first")
-    return source.whole(text)
+    yield from source.whole("".join(f"{page or ''}\n\f" for page in pages))
+    yield from [Skip(source.label, "a page of images without text: run OCR")] * pages.count(None)
 
 
-def _text(page: pdfium.PdfPage) -> str:
+def _text(page: pdfium.PdfPage) -> str | None:
+    """None for a scan."""
     with closing(page), closing(page.get_textpage()) as layer:
-        return layer.get_text_range().translate(_CLEAN).strip()
+        text = layer.get_text_range().translate(_CLEAN).strip()
+        return None if not text and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])) else text

@@ -5,10 +5,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
-from hfystore.documents.readers.records import ID_FIELDS, TEXT_FIELDS, from_record
+from hfystore.documents.readers.records import ID_FIELDS, TEXT_FIELDS, from_record, spell_out
 from hfystore.documents.readers.source import Item, Skip, Source
 from hfystore.errors import ReadError
 from hfystore.records import Failure
@@ -41,6 +41,8 @@ def read_csv(source: Source) -> Iterator[Item]:
     first = _header_in(lines, leading, separator)
     header = leading[first][1]
     body: Iterator[tuple[int, Cells]] = chain(leading[first + 1 :], rows)
+    if not first and len(header) > 1 and _is_data(header[:1]):  # there is no header
+        header, body = [""] * len(header), chain(leading[:1], body)
     yield from [Skip(source.label, "a row above the header")] * first
     if len(header) == 1:  # nothing to separate, so a comma needs no quotes
         whole = csv.reader(lines, delimiter=separator)
@@ -81,9 +83,12 @@ def find_header(rows: Sequence[Cells], least: int = 2) -> int:
         if _names_text(cells):
             return n
         if len(cells) >= usual or (len(filled) > 2 and 2 * len(filled) > usual):
-            is_data = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in filled)
-            return n - 1 if is_data and n and len(rows[n - 1]) > 1 else n
+            return n - 1 if _is_data(filled) and n and len(rows[n - 1]) > 1 else n
     return 0
+
+
+def _is_data(cells: Cells) -> bool:
+    return any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in cells)
 
 
 def _usual_width(rows: Sequence[Cells]) -> int:
@@ -114,13 +119,18 @@ def trimmed(cells: Cells) -> Cells:
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, Cells]]:
     """The rows that are not empty, each with its line."""
+    # Tab-separated files often use quotation marks as plain characters.
+    tabs = [line.count("\t") for line in lines if line.strip()] if separator == "\t" else []
+    is_row_a_line = bool(tabs) and len(set(dropwhile(tabs[-1].__gt__, tabs))) == 1 and tabs[-1]
     quoting: Any = csv.QUOTE_MINIMAL
     strict, done = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
     while quoting == csv.QUOTE_MINIMAL and done < len(lines):
         try:
             next(strict)
+            if is_row_a_line and strict.line_num > done + 1:
+                quoting = csv.QUOTE_NONE
         except csv.Error as error:
-            if separator == "\t":  # such files often use quotation marks as plain characters
+            if is_row_a_line:
                 quoting = csv.QUOTE_NONE
             elif strict.line_num > done + 1 or "end of data" in str(error):
                 raise ReadError(f"line {done + 1} opens a quotation that is not closed") from error
@@ -141,15 +151,18 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
 def _record(names: list[str], cells: Cells, separator: str) -> dict[str, Any]:
     """Numbers in the metadata become numbers, so that filters can compare them."""
     record: dict[str, Any] = {name: "" for name in names if name.lower() in TEXT_FIELDS}
-    has_text, lines = bool(record), []
-    for name, cell in zip(names, map(str.strip, cells), strict=False):
+    has_text, cells = bool(record), list(map(str.strip, cells))
+    for name, cell in zip(names, cells, strict=False):
         if cell:
             is_text = (
                 name.lower() in (*TEXT_FIELDS, *ID_FIELDS, "title") or "version" in name.lower()
             )
             record[name] = cell if is_text else _number_or_text(cell, separator)
-            lines.append(f"{name}: {cell}")
-    return record if has_text else record | {"text": "\n".join(lines)}
+    return record if has_text else record | {"text": spell_row(names, cells)}
+
+
+def spell_row(names: Cells, cells: Cells) -> str:
+    return spell_out({name: cell or None for name, cell in zip(names, cells, strict=False)})
 
 
 def _number_or_text(cell: str, separator: str) -> Any:

@@ -71,6 +71,9 @@ function showDocuments() {
 }
 
 async function uploadOne(file, name, state) {
+  const { total } = await callJson("v1/documents/get", { ids: [name] });
+  const mayReplace = !total || name.includes("/") || confirm(`Replace the stored ${name}?`);
+  if (!mayReplace) return state.replaceChildren("not replaced");
   const bar = el("progress", { max: 1, "aria-label": `Progress of ${name}` });
   state.replaceChildren(bar);
   const form = new FormData();
