@@ -13,7 +13,7 @@ demo: install
 	@$(BIN)/python examples/demo.py --docs="$$DEMO_DOCS" --question="$$DEMO_QUESTION"
 
 test: install
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

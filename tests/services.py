@@ -94,6 +94,7 @@ def seaweedfs(folder):
 
 
 _NODE = "127.0.0.2"  # Ray would put the machine's public address in place of 127.0.0.1
+RAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # for one node; on Linux too
 RAY_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),

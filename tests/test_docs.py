@@ -2,8 +2,11 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
+from services import RAY_ENVIRONMENT, RAY_ON_LOOPBACK
 from tiny import ROOT
 
 from hfystore import Bank
@@ -12,9 +15,27 @@ from hfystore.server.app import create_app
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/reference.md", "docs/serving.md"]
+    "page",
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/reference.md",
+        "docs/serving.md",
+        "docs/hopfield.md",
+        "docs/learning.md",
+    ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, serve):
+    run_page(page, tmp_path, monkeypatch, serve)
+
+
+def test_the_examples_for_buckets_run(tmp_path, monkeypatch, serve, s3):
+    for name, value in (RAY_ENVIRONMENT | RAY_ON_LOOPBACK).items():
+        monkeypatch.setenv(name, value)
+    run_page("docs/scaling.md", tmp_path, monkeypatch, serve)
+
+
+def run_page(page, tmp_path, monkeypatch, serve):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
@@ -28,6 +49,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, serve):
             command, *rest = shlex.split(arguments, comments=True)
             if command == "serve":  # on a free port, and without waiting for it to end
                 address = serve(create_app(Bank.open(rest[0])))
+            elif "--ray" in rest:  # Ray reads its settings when it is imported
+                subprocess.run([sys.executable, "-m", "hfystore", command, *rest], check=True)
             else:
                 assert run([command, *rest]) == 0
 

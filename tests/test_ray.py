@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from services import RAY_ENVIRONMENT, WEED, ray_cluster, wait_for
+from services import RAY_ENVIRONMENT, RAY_ON_LOOPBACK, WEED, ray_cluster, wait_for
 from tiny import HANDBOOK
 
 from hfystore import Bank, CheckReport, File, HfyError
@@ -89,8 +89,7 @@ def test_a_local_ray_reports_a_document_that_a_worker_refuses(tmp_path, tiny_mod
     (tmp_path / "short.txt").write_text("Tea.")
     command = [sys.executable, "-m", "hfystore", "ingest", "kb", "long.txt", "short.txt", "--json"]
     command += ["--model", tiny_model, "--preset", "paper", "--ray", "local"]
-    on_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    environment = os.environ | RAY_ENVIRONMENT | on_loopback
+    environment = os.environ | RAY_ENVIRONMENT | RAY_ON_LOOPBACK
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=environment)
     report = json.loads(done.stdout)
     assert (done.returncode, report["added"]) == (1, [str(tmp_path / "short.txt")])

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, logsigmoid
 from hfystore.hopfield.pieces import in_pieces
 
 _NUMBERS_AT_ONCE = 1 << 20  # of queries x patterns x dim; about what a CPU's cache holds
-_BINS, _SAMPLE, _WIDE_SHARE = 96, 1 << 12, 0.02
+_BINS, _SAMPLE, _WIDE_SHARE = 96, 1 << 12, 0.05
 _START = (1.0, 0.0, -2.0)  # a; the noise's logarithm, in units; the logit of m
 
 
@@ -113,7 +113,7 @@ class Likelihood(Adaptive):
 
     span: Tensor  # [2]: where the histogram begins, and how wide it is
     unit: Tensor  # [dim]: the size of a dimension's noise before the fit
-    wide: Tensor  # [dim]: the deviation of the wide noise
+    spread: Tensor  # [dim]: of the patterns; the wide noise has half of it
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -123,15 +123,15 @@ class Likelihood(Adaptive):
         self.histogram = nn.Parameter(torch.zeros(_BINS))
         self.register_buffer("span", torch.tensor([-4.0, 8.0]))
         self.register_buffer("unit", torch.ones(dim))
-        self.register_buffer("wide", torch.ones(dim))
+        self.register_buffer("spread", torch.ones(dim))
 
     @torch.no_grad()
     def reset(self, keys: Tensor) -> None:
         sample = keys.flatten(0, -2)[:_SAMPLE].to(self.unit)
         spread = sample.std(0, correction=0)
-        self.wide.copy_((spread + spread.mean()) / 2 if spread.any() else spread + 1)
-        self.unit.copy_(self.wide)
-        self.span.copy_(torch.stack([sample.mean() - 4 * self.wide.max(), 8 * self.wide.max()]))
+        self.spread.copy_((spread + spread.mean()) / 2 if spread.any() else spread + 1)
+        self.unit.copy_(self.spread)
+        self.span.copy_(torch.stack([sample.mean() - 4 * self.spread.max(), 8 * self.spread.max()]))
         self.shared.copy_(torch.tensor(_START)[:, None])
         for weights in (self.shift, self.own, self.histogram):
             weights.zero_()
@@ -150,7 +150,7 @@ class Likelihood(Adaptive):
             falling = torch.addcmul((peak - unrelated).clamp(max=40), squared, -0.5 / deviation**2)
             return falling.clamp(min=-40).exp()  # exponentials that underflow are slow
 
-        related = odds(1 - _WIDE_SHARE, noise) + odds(_WIDE_SHARE, self.wide)
+        related = odds(1 - _WIDE_SHARE, noise) + odds(_WIDE_SHARE, self.spread / 2)
         return unrelated.sum(-1) + related.log1p().sum(-1)
 
     def cue(self, recalled: Tensor) -> Tensor:
@@ -166,9 +166,9 @@ class Likelihood(Adaptive):
             trust = pairs / (pairs + 10)
             middle = trust * misses.median(0).values
             spread = (misses - middle).abs().mean(0)
-            self.unit.copy_(trust * spread + (1.02 - trust) * self.wide)
+            self.unit.copy_(trust * spread + (1.02 - trust) * self.spread)
             self.shift.copy_(middle / self.unit)
-            width = (sample.max() - sample.min()).clamp(min=self.wide.mean())
+            width = (sample.max() - sample.min()).clamp(min=self.spread.mean())
             self.span.copy_(torch.stack([sample.min(), width]))
         start, firmness = self.shared.detach().clone(), self.own.new_tensor([200, 50, 5])
 

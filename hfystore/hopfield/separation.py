@@ -77,8 +77,8 @@ class Normmax(Separation):
 class Subsets(Separation):
     """SparseMAP over the subsets of `k` memories: weights of at most 1 that add up to `k`.
 
-    >>> Subsets(1, 1, k=2)(torch.tensor([9.0, 0.0, 5.0])).tolist()
-    [1.0, 0.0, 1.0]
+    >>> Subsets(1, 1, k=2)(torch.tensor([9.0, 0.0, 5.0]))
+    tensor([1.0000, 0.0000, 1.0000])
     """
 
     k: int

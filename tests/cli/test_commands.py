@@ -29,7 +29,9 @@ def test_ingest_creates_a_bank_and_shows_progress(cli, tmp_path, tiny_model):
         len(json.loads(cli("list", tmp_path / "kb", "--where", '{"year": 2027}', "--json").out))
         == 15
     )
-    assert len(json.loads(cli("ingest", tmp_path / "kb", HANDBOOK, "--json").out)["updated"]) == 15
+    assert (
+        len(json.loads(cli("ingest", tmp_path / "kb", HANDBOOK, "--json").out)["unchanged"]) == 15
+    )
 
 
 def test_an_export_can_be_piped_into_another_bank(cli, handbook, tiny_model, tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ def test_a_learned_bias_is_put_back_between_updates_so_its_energy_falls():
     memory, states = Hopfield(random(9, 4), "adaptive"), random(200, 4)
     with torch.no_grad():
         memory.similarity.shift.copy_(random(4))
-        memory.similarity.wide.copy_(memory.similarity.unit.fill_(1))
+        memory.similarity.spread.copy_(2 * memory.similarity.unit.fill_(1))
         memory.similarity.shared[2] = -30  # nothing is masked
     again = memory.similarity.cue(memory.retrieve(states))
     assert (memory.energy(again) <= memory.energy(states) + 1e-6).all()
@@ -116,7 +116,7 @@ def test_subsets_weigh_k_patterns_and_gates_do_not_compete():
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 def test_batches_and_pieces_change_neither_values_nor_gradients(similarity, monkeypatch):
     keys, queries = random(3, 7, 4), random(3, 5, 4).requires_grad_()
-    mask = torch.rand(3, 5, 7) < 0.7
+    mask, similarity = torch.rand(3, 5, 7) < 0.7, Hopfield(keys, similarity).similarity
 
     def run():
         found = Hopfield(keys, similarity).retrieve(queries, 2, mask)

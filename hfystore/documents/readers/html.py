@@ -8,7 +8,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from hfystore.documents.headings import headline
 from hfystore.documents.readers.source import Item, Source
 
-_UNSEEN = "script, style, template, noscript, svg, nav, [role=navigation], body [hidden]"
+_UNSEEN = """script, style, template, noscript, svg, nav, [role=navigation], body [hidden],
+    a.headerlink"""  # the last is the ¶ that Sphinx and MkDocs show beside a heading
 _BLOCKS = """address article aside blockquote caption details div dl fieldset figcaption figure
     footer form header hr main ol p section summary table ul"""
 _AROUND = {
