@@ -1,5 +1,6 @@
 """The `hfystore` program: its commands, and how it ends."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -65,4 +66,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a document's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # torch and transformers make a million lasting objects, which each collection would walk.
+    gc.set_threshold(500_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -7,6 +7,7 @@ the work of a worker that died.
 
 import logging
 import pickle
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,6 +35,8 @@ _PARCEL_CHARACTERS = (1 << 14, 1 << 22)
 _WAVE_CHARACTERS = 1 << 30  # of text that waits in the object store
 _RETRIES = 8  # by default, Ray would for ever repeat a task that kills its worker
 _READ_BYTES = 1 << 20  # of files in one task, and of their text in one row
+
+warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # that limit has no other form
 
 Batch = dict[str, Any]
 

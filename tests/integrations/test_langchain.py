@@ -83,3 +83,18 @@ def test_the_chat_model_answers_by_injection_in_a_chain(handbook):
     assert message.text == "".join((chain | StrOutputParser()).stream(given)) == answer.text
     assert message.response_metadata["citations"] == [vars(hit) for hit in answer.citations]
     assert message.usage_metadata["input_tokens"] == answer.prompt_tokens
+
+
+def test_marginal_relevance_passes_over_a_near_copy(bank):
+    texts = ["The ferry leaves at nine.", "The ferry leaves at nine!", "A ferry takes bicycles."]
+    store = HfyVectorStore(bank)
+    store.add_texts(texts)
+    found = store.as_retriever(search_type="mmr", search_kwargs={"k": 2}).invoke("ferry leaves")
+    assert found[1].page_content == texts[2]
+
+
+def test_arguments_that_would_narrow_a_call_are_not_ignored(bank):
+    with pytest.raises(ValueError, match="one collection"):
+        HfyVectorStore(bank, collection_name="alice")
+    with pytest.raises(ValueError, match="namespace"):
+        HfyVectorStore(bank).delete(["a"], namespace="other")

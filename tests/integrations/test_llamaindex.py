@@ -49,3 +49,9 @@ async def test_the_query_engine_answers_by_injection(handbook):
     streaming = HfyQueryEngine(handbook, streaming=True, **OPTIONS)
     assert "".join(streaming.query("ferry times").response_gen) == answer.text
     assert (await (await streaming.aquery("ferry times")).get_response()).response == answer.text
+
+
+def test_where_only_narrows_the_filters(handbook):
+    nothing = {"topic": "none"}
+    assert HfyRetriever(handbook, where=None).retrieve("ferry")
+    assert not HfyRetriever(handbook, filters=nothing, where=None).retrieve("ferry")
