@@ -128,7 +128,7 @@ class Edition:
         return self.store.info() | about | kind
 
     def check(self) -> CheckReport:
-        from hfystore.retrieval.loading import load_projection, load_tuning
+        from hfystore.retrieval.fitted import load_projection, load_tuning
 
         report = self.store.check()
         try:

@@ -1,27 +1,22 @@
 """Making a bank for a model, and loading the model of a bank."""
 
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import TypeVar
 
-from safetensors import SafetensorError
-
-from hfystore.errors import InputError, StoreError, first_line
+from hfystore.errors import InputError
 from hfystore.model.checkpoint import Checkpoint
 from hfystore.model.identity import Identity
 from hfystore.model.language_model import LanguageModel
 from hfystore.retrieval import projection as projections
 from hfystore.retrieval import tuning as tunings
 from hfystore.retrieval.encoder import Encoder
+from hfystore.retrieval.fitted import load_projection, load_tuning
 from hfystore.retrieval.projection import Projection
-from hfystore.retrieval.tuning import UNTUNED, Tuning
+from hfystore.retrieval.tuning import UNTUNED
 from hfystore.settings import PAPER, Preset
 from hfystore.store import manifest as manifests
 from hfystore.store.codecs import Float32, Int4
 from hfystore.store.place import Place
 from hfystore.store.token_store import TokenStore
-
-T = TypeVar("T")
 
 
 def usual_layer(depth: int, preset: Preset) -> int:
@@ -70,22 +65,3 @@ def load_encoder(store: TokenStore, identity: Identity, name: str | None, trust:
         raise identity.mismatch(store.path, str(model.identity))
     codecs = {column: store.codec(column) for column in store.manifest["columns"]}
     return Encoder(model, load_projection(store), codecs, load_tuning(store))
-
-
-def load_projection(store: TokenStore) -> Projection | None:
-    if store.manifest["bank"]["preset"] == PAPER.name:
-        return None
-    return _load(store, projections.FILE, lambda data: Projection.from_bytes(data, store.device))
-
-
-def load_tuning(store: TokenStore) -> Tuning:
-    is_tuned = store.manifest["bank"].get("tuned")
-    return _load(store, tunings.FILE, Tuning.from_bytes) if is_tuned else UNTUNED
-
-
-def _load(store: TokenStore, name: str, parse: Callable[[bytes], T]) -> T:
-    try:
-        return parse(store.data.read(name))
-    except (OSError, SafetensorError, TypeError) as error:
-        store.table.check_usable(at_once=True)
-        raise StoreError(f"cannot read {store.data}/{name}: {first_line(error)}") from error

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import safetensors.torch
@@ -11,7 +11,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hfystore.device import choose_dtype
-from hfystore.model.language_model import LanguageModel
+
+if TYPE_CHECKING:
+    from hfystore.model.language_model import LanguageModel
 
 FILE = "projection.safetensors"
 KEY_DIM = 256
@@ -28,7 +30,7 @@ class Projection:
     deviation: Tensor  # [hidden]
 
     @classmethod
-    def fit(cls, model: LanguageModel) -> Self:
+    def fit(cls, model: "LanguageModel") -> Self:
         length = min(128, model.longest_text)
         odds = model.vocabulary.commonness(np.arange(model.vocabulary.size))
         odds[list(model.vocabulary.control_ids & set(range(len(odds))))] = 0

@@ -28,7 +28,8 @@ class Lane:
     def __init__(self, name: str, at_once: int, most: int, threads: int | None = None) -> None:
         self.name, self.admitted, self._most = name, 0, most
         self._turns = asyncio.Semaphore(at_once)
-        self._pool = ThreadPoolExecutor(threads or at_once, name)
+        self._new_pool = partial(ThreadPoolExecutor, threads or at_once, name)
+        self._pool = self._new_pool()
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -40,11 +41,24 @@ class Lane:
                 yield
         finally:
             self.admitted -= 1
+            self._rest_if_idle()
 
     def step(self, call: Callable[..., T], *arguments: Any, **options: Any) -> "asyncio.Future[T]":
         """For the holder of a turn."""
         loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self._pool, partial(call, *arguments, **options))
+        running = loop.run_in_executor(self._pool, partial(call, *arguments, **options))
+        self._rest_if_idle()
+        return running
+
+    def _rest_if_idle(self) -> None:
+        """Let the threads end once their work is done.
+
+        Each has an OpenMP team. With more of those alive than there are cores, all sleep between
+        operations, and the model runs at half its speed.
+        """
+        if not self.admitted:
+            self._pool.shutdown(wait=False)
+            self._pool = self._new_pool()
 
     async def run(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         async with self.turn():

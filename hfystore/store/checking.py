@@ -49,6 +49,6 @@ def _damage(row: Row, codecs: Mapping[str, Codec]) -> str | None:
         row["text"] or ""
     ):
         return "its terms or spans do not fit its text"
-    if not all(codec.decode(row[name]).isfinite().all() for name, codec in codecs.items()):
+    if not all(codec.is_finite(row[name]) for name, codec in codecs.items()):
         return "its vectors hold NaN or infinity"
     return None

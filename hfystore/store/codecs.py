@@ -40,6 +40,16 @@ class Codec:
         vectors = self.decode(codes, device)
         return normalize(vectors, dim=1, out=vectors)
 
+    def is_finite(self, codes: np.ndarray) -> bool:
+        """Only a code's last part holds floating-point numbers."""
+        floats = torch.tensor(codes[:, self.width - self._floats.nbytes :])
+        return bool(_numbers(floats, self._floats.dtype).isfinite().all())
+
+    @cached_property
+    def _floats(self) -> Tensor:
+        parts = self._encode(torch.ones(1, self.dim))
+        return torch.cat([part for part in parts if part.is_floating_point()], 1)
+
     def _encode(self, vectors: Tensor) -> list[Tensor]:
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ import torch
 
 from hfystore.hopfield import Ragged, cosines
 from hfystore.hopfield.similarity import profile
-from hfystore.store.codecs import Float32, Int4, Int4Groups, Int8
+from hfystore.store.codecs import CODECS, Float32, Int4, Int4Groups, Int8
 from hfystore.store.matching import Memory, Probe
 
 
@@ -66,3 +66,12 @@ def test_the_kernel_is_right_without_this_processors_instructions(tmp_path):
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "torch_reference"]
     subprocess.run(command, env=plain, check=True)
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_a_code_is_finite_exactly_if_its_vector_is(name):
+    codec = CODECS[name](70)
+    for byte in range(codec.width - 1):
+        codes = codec.encode(torch.ones(2, 70))
+        codes[1, byte : byte + 2] = 255
+        assert codec.is_finite(codes) == codec.decode(codes).isfinite().all()
