@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hfystore.errors import HfyError, InputError, ModelError, ReadError, StoreError
+from hfystore.errors import HfyError, InputError, MissingExtra, ModelError, ReadError, StoreError
 from hfystore.records import (
     Answer,
     CheckReport,
@@ -33,6 +33,7 @@ __all__ = [
     "IngestReport",
     "InputError",
     "Match",
+    "MissingExtra",
     "ModelError",
     "ReadError",
     "Recall",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.errors import HfyError, Reencoded, StoreError
@@ -33,6 +33,7 @@ class Recipe:
     keys_only: bool | None = None
     device: str | None = None
     trust_remote_code: bool = False
+    known_as: tuple[str, str | None] | None = None  # the name and revision to record for the model
 
 
 class Edition:
@@ -70,12 +71,22 @@ class Edition:
             from hfystore.retrieval.loading import create_bank, new_encoder
 
             if encoder is None:
-                model = Checkpoint(recipe.model or DEFAULT_MODEL, None, recipe.trust_remote_code)
+                name, revision = recipe.known_as or (None, None)
+                pinned = revision if name == recipe.model else None
+                model = Checkpoint(recipe.model or DEFAULT_MODEL, pinned, recipe.trust_remote_code)
                 encoder = new_encoder(
                     model, recipe.layer, preset, recipe.device, bool(recipe.keys_only)
                 )
-            encoder = encoder if create_bank(place, encoder, preset, exist_ok) else None
+            is_ours = create_bank(place, encoder, preset, exist_ok, recipe.known_as)
+            encoder = encoder if is_ours else None
         return cls.open(place, recipe, encoder).verified()
+
+    def successor(self) -> Edition:
+        """What has replaced this one. It keeps another place of the model, if that is the same."""
+        recipe = Recipe(device=self.recipe.device, trust_remote_code=self.recipe.trust_remote_code)
+        new = Edition.open(self.store.place, recipe)
+        is_same = new.identity.name == self.identity.name
+        return Edition(new.store, replace(recipe, model=self.recipe.model)) if is_same else new
 
     def verified(self) -> Self:
         """Refuse a bank that is not as the recipe asks."""
@@ -135,7 +146,7 @@ class Edition:
             load_projection(self.store)
             load_tuning(self.store)
         except StoreError as error:
-            report.faults.append(f"{error}; `hfystore reencode` makes it again")
+            report.faults.append(f"{error}; `hfystore reencode` repairs that, untuned")
         return report
 
 
@@ -151,9 +162,7 @@ class Follower:
         except Reencoded:
             with self._moving:
                 if self._edition is known:
-                    device, trust = known.recipe.device, known.recipe.trust_remote_code
-                    recipe = Recipe(device=device, trust_remote_code=trust)
-                    self._edition = Edition.open(known.store.place, recipe)
+                    self._edition = known.successor()
         return self._edition
 
     def run(self, call: Callable[[Edition], T]) -> T:

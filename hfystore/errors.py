@@ -37,6 +37,10 @@ class MissingExtra(HfyError, ImportError):
     """An optional part is used without the packages that it needs."""
 
 
+class Damaged(StoreError):
+    """A file of a bank is gone, or is not what was written."""
+
+
 class Reencoded(StoreError):
     """The bank moved to other data while a call was using the old."""
 

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import pytest
 import torch
@@ -154,3 +155,11 @@ def test_a_trained_adapter_answers_and_changes_nothing_else(bank, facts, tmp_pat
         bank.reencode(layer=1).ask(facts[0][0], adapter=file)
     with pytest.raises(HfyError, match="cannot load the adapter"):
         bank.ask(facts[0][0], adapter=tmp_path / "missing")
+
+
+def test_another_place_of_the_model_stays_out_of_the_manifest(bank, pairs, tiny_model, tmp_path):
+    elsewhere = Bank.open(bank.path, model=shutil.copytree(tiny_model, tmp_path / "copy"))
+    assert elsewhere.tune(pairs).kept
+    elsewhere.untune()
+    assert Bank.open(bank.path).identity.name == tiny_model
+    assert elsewhere.edition.model_name == str(tmp_path / "copy")

@@ -6,7 +6,6 @@ The lower layers stay as they are, so stored states stay valid.
 import json
 import os
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from hfystore.answering.aligner import Aligner, Shortlist
-from hfystore.errors import InputError, ModelError, first_line, needing
+from hfystore.errors import HfyError, InputError, ModelError, first_line, needing
 from hfystore.hopfield import Ragged
 from hfystore.records import Hit
 from hfystore.retrieval.encoder import Encoder
@@ -104,13 +103,14 @@ class Adapter:
 
 
 def load_adapter(encoder: Encoder, file: str | os.PathLike[str]) -> Adapter:
+    """The last one is kept with its encoder, and goes when that does."""
     try:
-        return _loaded(encoder, (path := Path(file)).resolve(), path.stat().st_mtime_ns)
+        version = (path := Path(file).resolve()), path.stat().st_mtime_ns
+        if (last := encoder.last_adapter)[0] != version:
+            (adapter := Adapter(encoder)).load(path)
+            last = encoder.last_adapter = version, adapter
+    except HfyError:
+        raise
     except (OSError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         raise ModelError(f"cannot load the adapter {file}: {first_line(error)}") from error
-
-
-@lru_cache(1)
-def _loaded(encoder: Encoder, file: Path, _changed: int) -> Adapter:
-    (adapter := Adapter(encoder)).load(file)
-    return adapter
+    return last[1]

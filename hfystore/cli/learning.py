@@ -50,6 +50,8 @@ def tune(
     show(f"nDCG@10 on {report.held_back:,} held-back pairs: {change}")
     if report.kept:
         return show("Kept. --undo returns to the untuned score.")
+    if not (report.learned_from or report.margin):
+        return show("Not kept: without --pairs, it takes 512 passages to learn from.")
     return show(f"Not kept: the gain must pass {report.margin:.3f} to be more than chance.")
 
 

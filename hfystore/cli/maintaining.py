@@ -47,7 +47,7 @@ def reencode(
     as_json: a.AsJson = False,
 ) -> None:
     """Move a bank to another model, layer or preset. It stays usable meanwhile."""
-    with a.open_bank(bank) as old:
+    with a.open_bank(bank, device) as old:
         with progress_bar() as bar:
             new = old.reencode(
                 to, model, layer, preset, device, keys_only=keys_only, on_progress=bar

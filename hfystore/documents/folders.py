@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from hfystore.documents.readers import is_read
+from hfystore.documents.readers import SECRETS, is_read
 from hfystore.errors import InputError, ReadError
 from hfystore.records import Failure, File
 from hfystore.settings import MANIFEST
@@ -106,6 +106,8 @@ class _Walk:
             return "a link" if inside else "a link that leads outside"
         if _is_ignored(entry, rules):
             return "git-ignored"
+        if SECRETS.fullmatch(name):
+            return "may hold secrets: name it to ingest it"
         if not entry.is_dir() and not (entry.is_file() and is_read(name)):
             return "not a format that is read"
         return None

@@ -1,13 +1,12 @@
 """Similarities that learn how queries differ from their sources, dimension by dimension."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
+from hfystore.hopfield.descent import descend
 from hfystore.hopfield.pieces import in_pieces
 
 _NUMBERS_AT_ONCE = 1 << 20  # of queries x patterns x dim; about what a CPU's cache holds
@@ -27,7 +26,7 @@ class Adaptive(nn.Module):
 
         each = torch.broadcast_shapes(queries.shape, keys[..., :1, :].shape).numel()
         size = _NUMBERS_AT_ONCE // max(1, each)
-        return in_pieces(against, (queries, keys), self, keys.shape[-2], size, -1)
+        return in_pieces(against, (queries, keys), self, keys.shape[-2], size)
 
     def pairwise(self, queries: Tensor, keys: Tensor) -> Tensor:
         """Both broadcast to [..., dim]; returns [...]."""
@@ -179,25 +178,6 @@ class Likelihood(Adaptive):
             return prior / pairs - self.pairwise(queries[chosen], keys[sources[chosen]]).mean()
 
         descend(self.parameters(), loss, steps, 0.1)
-
-
-@torch.enable_grad()
-def descend(
-    parameters: Iterable[Any],
-    loss: Callable[[], Tensor],
-    steps: int,
-    rate: float,
-) -> None:
-    """Adam on a fresh `loss()` each step, with a short warm-up and a rate that falls to zero."""
-    optimizer = torch.optim.Adam(parameters, rate, betas=(0.9, 0.99))
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min(20 * (step + 1) / steps, 1 - step / steps)
-    )
-    for _ in range(steps):
-        loss().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
 
 
 def _rising(entries: Tensor) -> Tensor:

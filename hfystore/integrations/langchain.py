@@ -11,7 +11,7 @@ from hfystore import records
 from hfystore.bank import Bank
 from hfystore.errors import InputError, needing
 from hfystore.integrations.shared import BankOrPath, all_of, opened, place_and_metadata
-from hfystore.retrieval.terms import text_terms
+from hfystore.retrieval.variety import varied
 
 with needing("langchain"):
     from langchain_core.documents import Document
@@ -126,21 +126,9 @@ class HfyVectorStore(VectorStore):
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **options: Any
     ) -> list[Document]:
-        """A passage has no single vector, so two are alike by the share of terms that both have."""
         found = self.similarity_search_with_score(query, max(k, fetch_k), **options)
-        terms = [set(text_terms(document.page_content)) for document, _ in found]
-        alike, chosen = dict.fromkeys(range(len(found)), 0.0), list[Document]()
-        while alike and len(chosen) < k:
-            best = max(
-                alike, key=lambda n: lambda_mult * found[n][1] - (1 - lambda_mult) * alike[n]
-            )
-            chosen.append(found[best][0])
-            del alike[best]
-            for n, most in alike.items():
-                alike[n] = max(
-                    most, len(terms[n] & terms[best]) / (len(terms[n] | terms[best]) or 1)
-                )
-        return chosen
+        scored = [(document.page_content, score) for document, score in found]
+        return [found[n][0] for n in varied(scored, k, lambda_mult)]
 
     def _select_relevance_score_fn(self) -> Any:
         return lambda score: max(score, 0.0)

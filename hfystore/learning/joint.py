@@ -19,12 +19,12 @@ from hfystore.answering.adapter import MEMORIES, Adapter, Found
 from hfystore.answering.composer import Composer
 from hfystore.edition import Edition
 from hfystore.errors import InputError, check_count
-from hfystore.hopfield.adaptive import descend
+from hfystore.hopfield.descent import descend
 from hfystore.model.prompt import Prompt
 from hfystore.retrieval.ranking import Searcher
 from hfystore.store.arrow import Row
+from hfystore.store.disk import writing_file
 from hfystore.values import check_query
-from hfystore.writing.export import writing_file
 
 BATCH = 8
 _WARM_STEPS = 8  # for each joint one; they cost a tenth as much
@@ -40,8 +40,12 @@ class Example:
 
 def train(edition: Edition, pairs: Any, file: str | os.PathLike[str], steps: int) -> None:
     check_count("steps", steps, 1)
-    if not isinstance(file, str | os.PathLike) or not os.access(Path(file).parent, os.W_OK):
-        raise InputError(f"the adapter needs a path in a folder that can be written, not {file!r}")
+    if (
+        not isinstance(file, str | os.PathLike)
+        or Path(file).is_dir()
+        or not os.access(Path(file).parent, os.W_OK)
+    ):
+        raise InputError(f"the adapter needs the path of a file that can be written, not {file!r}")
     with torch.random.fork_rng():
         torch.manual_seed(0)
         adapter = Adapter(edition.encoder, for_training=True)

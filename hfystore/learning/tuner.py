@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from hfystore.edition import Edition
 from hfystore.errors import InputError
 from hfystore.hopfield import Ragged, cosines
-from hfystore.hopfield.adaptive import descend
+from hfystore.hopfield.descent import descend
 from hfystore.hopfield.similarity import profile
 from hfystore.learning.contests import Contest, contests, cues, labelled, strangers
 from hfystore.learning.topics import topical_projection

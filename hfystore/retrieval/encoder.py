@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,6 +50,7 @@ class Encoder:
         self.model, self.projection, self.codecs, self.tuning = model, projection, codecs, tuning
         self.is_bare = projection is None
         self.state_columns = ["tokens", *codecs.keys() & {"states"}]  # what `states` reads
+        self.last_adapter: tuple[Any, Any] = None, None  # a file's version, and its adapter
         self._space = "" if self.is_bare else " "  # a word in running text has a space before it
         self._limit = min(PASSAGE_TOKENS, model.longest_text // 2)
 

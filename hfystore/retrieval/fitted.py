@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from safetensors import SafetensorError
 
-from hfystore.errors import StoreError, first_line
+from hfystore.errors import Damaged, StoreError, first_line
 from hfystore.retrieval import projection as projections
 from hfystore.retrieval import tuning as tunings
 from hfystore.retrieval.projection import Projection
@@ -32,4 +32,7 @@ def _load(store: TokenStore, name: str, parse: Callable[[bytes], T]) -> T:
         return parse(store.data.read(name))
     except (OSError, SafetensorError, TypeError) as error:
         store.table.check_usable(at_once=True)
-        raise StoreError(f"cannot read {store.data}/{name}: {first_line(error)}") from error
+        is_passing = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+        raise (StoreError if is_passing else Damaged)(
+            f"cannot read {store.data}/{name}: {first_line(error)}"
+        ) from error

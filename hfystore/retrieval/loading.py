@@ -42,10 +42,19 @@ def new_encoder(
     return Encoder(model, projection, {"keys": keys}).storing(states=not keys_only)
 
 
-def create_bank(place: Place, encoder: Encoder, preset: Preset, exist_ok: bool) -> bool:
+def create_bank(
+    place: Place,
+    encoder: Encoder,
+    preset: Preset,
+    exist_ok: bool,
+    known_as: tuple[str, str | None] | None,
+) -> bool:
     """False if another process made the bank first."""
+    model = asdict(encoder.model.identity)
+    if known_as:
+        model["name"], model["revision"] = known_as
     manifest: manifests.Manifest = {
-        "bank": {"preset": preset.name, "model": asdict(encoder.model.identity)},
+        "bank": {"preset": preset.name, "model": model},
         "columns": {column: codec.describe() for column, codec in encoder.codecs.items()},
     }
     files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}

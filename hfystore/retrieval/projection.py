@@ -22,7 +22,7 @@ _SAMPLE_TOKENS = 1 << 14
 
 @dataclass(frozen=True)
 class Projection:
-    """Fitted once, on seeded tokens: it depends on the model alone, never on the corpus."""
+    """Fitted once, on seeded tokens: until `tune`, it depends on the model alone."""
 
     centre: Tensor  # [hidden], of unit states
     whitening: Tensor  # [hidden, key dim]

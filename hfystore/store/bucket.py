@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,13 +22,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from hfystore.errors import StoreError, first_line, writing_to
 from hfystore.settings import MANIFEST
-from hfystore.store.place import Place
+from hfystore.store.place import DATA_NAME, Place, new_data_name
 
 if TYPE_CHECKING:
     from hfystore.store.indexing.shelf import Shelf
 
 _ADDRESS = re.compile(r"s3://([\w.-]+)((?:/(?!\.\.?(?:/|$))[\w.=!()-]+)*)/?", re.I | re.ASCII)
-_DRAFT = re.compile(r"data-[0-9a-f]{8}/")
 _ERRORS = {
     **dict.fromkeys(("NoSuchKey", "404"), FileNotFoundError),
     **dict.fromkeys(("PreconditionFailed", "ConditionalRequestConflict"), FileExistsError),
@@ -145,11 +143,10 @@ class Bucket(Place):
             raise StoreError(f"cannot read {self}: {error}") from error
 
     def check_vacant(self) -> None:
-        if self.has_store():
-            raise StoreError(f"{self} already holds a bank: open it, or pass exist_ok=True")
+        super().check_vacant()
         with writing_to(self):
             names = {entry.name for entry in islice(self.entries(), 100_000)} - {MANIFEST}
-        if not all(map(_DRAFT.match, names)):
+        if not all(DATA_NAME.fullmatch(name.partition("/")[0]) for name in names):
             raise StoreError(f"{self} holds other files; a bank needs a prefix of its own")
         # A draft has a manifest of its own until the bank's names it.
         if any(
@@ -172,7 +169,7 @@ class Bucket(Place):
     @contextmanager
     def new_data(self) -> Iterator[tuple[str, Self]]:
         """A data folder that nobody else knows. It goes again, unless the manifest has named it."""
-        name = f"data-{secrets.token_hex(4)}"
+        name = new_data_name()
         draft = self / name
         draft.is_draft = True
         try:

@@ -41,9 +41,9 @@ class Codec:
         return normalize(vectors, dim=1, out=vectors)
 
     def is_finite(self, codes: np.ndarray) -> bool:
-        """Only a code's last part holds floating-point numbers."""
+        """Only a code's last part holds floating-point numbers. They scale levels up to 128."""
         floats = torch.tensor(codes[:, self.width - self._floats.nbytes :])
-        return bool(_numbers(floats, self._floats.dtype).isfinite().all())
+        return bool((128 * _numbers(floats, self._floats.dtype)).isfinite().all())
 
     @cached_property
     def _floats(self) -> Tensor:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from hfystore.errors import writing_to
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
@@ -47,3 +49,12 @@ def remove(*paths: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[IO[bytes]]:
+    """As `replacing`, for a path that a user names, which may be a link or a device."""
+    with writing_to(path):
+        is_device = path.exists() and not path.is_file()
+        with path.open("wb") if is_device else replacing(path.resolve()) as opened:
+            yield opened

@@ -44,8 +44,7 @@ class Folder(Place):
         return (self.path / MANIFEST).is_file()
 
     def check_vacant(self) -> None:
-        if self.has_store():
-            raise StoreError(f"{self} already holds a bank: open it, or pass exist_ok=True")
+        super().check_vacant()
         if self.path.exists() and not self.path.is_dir():
             raise StoreError(f"{self} is a file; a bank needs a folder of its own")
         if self.path.is_dir() and any(self.path.iterdir()) and not (self.path / _LOCK).exists():

@@ -13,7 +13,7 @@ from hfystore.errors import Reencoded, StoreError, first_line
 from hfystore.settings import MANIFEST
 from hfystore.store import disk
 from hfystore.store.folder import Folder
-from hfystore.store.place import Place
+from hfystore.store.place import DATA_NAME, Place
 
 if TYPE_CHECKING:
     from hfystore.store.bucket import Bucket
@@ -22,7 +22,7 @@ Manifest = dict[str, Any]
 
 SEAL = "seal"  # in a bucket's manifest while a reencode copies the last writes
 # A manifest may be someone else's, so the names in it must not lead out of the folder.
-_DATA, _TABLE = re.compile(r"\.|data-[0-9a-f]+"), re.compile(r"\w+")
+_DATA, _TABLE = re.compile(rf"\.|{DATA_NAME.pattern}"), re.compile(r"\w+")
 
 
 def create(place: Place, manifest: Manifest, files: Mapping[str, bytes], exist_ok: bool) -> bool:

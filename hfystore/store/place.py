@@ -1,6 +1,8 @@
 """Where a store lives: a folder, or a prefix in an S3 bucket."""
 
 import os
+import re
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
@@ -12,6 +14,12 @@ from hfystore.errors import StoreError, first_line, needing
 
 if TYPE_CHECKING:
     from hfystore.store.indexing.shelf import Shelf
+
+DATA_NAME = re.compile(r"data-[0-9a-f]{8}")
+
+
+def new_data_name() -> str:
+    return f"data-{secrets.token_hex(4)}"
 
 
 class Place(ABC):
@@ -35,9 +43,10 @@ class Place(ABC):
     @abstractmethod
     def has_store(self) -> bool: ...
 
-    @abstractmethod
     def check_vacant(self) -> None:
         """Refuse a place that holds anything but the remains of a creation that was cut short."""
+        if self.has_store():
+            raise StoreError(f"{self} already holds a bank: open it, or pass exist_ok=True")
 
     @abstractmethod
     def size(self) -> int:

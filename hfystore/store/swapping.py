@@ -1,7 +1,6 @@
 """Replacing all of a store's data while others use it. One write of the manifest swaps."""
 
 import json
-import re
 import secrets
 import time
 from abc import ABC, abstractmethod
@@ -18,14 +17,13 @@ from hfystore.store import disk
 from hfystore.store import manifest as manifests
 from hfystore.store.folder import Folder
 from hfystore.store.manifest import SEAL, Manifest
-from hfystore.store.place import Place
+from hfystore.store.place import DATA_NAME, Place, new_data_name
 from hfystore.store.table import Table
 
 if TYPE_CHECKING:
     from hfystore.store.bucket import Bucket
 
 _DRAFT, _LOCK = "draft", "draft.lock"
-_DATA = re.compile(r"data-[0-9a-f]{8}")
 _TOP_LEVEL_DATA = ("passages.lance", "projection.safetensors", "tuning.safetensors", "index")
 _ABANDONED = timedelta(days=1)  # a draft in a bucket that nobody has added to for so long
 _PATIENCE = 6 * 3600  # seconds of waiting for a gap between other writers' commits
@@ -79,7 +77,7 @@ class _FolderSwap(Swap):
     def finish(self, manifest: Manifest, catch_up: Callable[[], None]) -> None:
         with self._table.locked():
             catch_up()
-            data = self.draft.path.rename(self._folder.path / f"data-{secrets.token_hex(4)}")
+            data = self.draft.path.rename(self._folder.path / new_data_name())
             manifests.save(self._folder, manifest | {"data": data.name})
             _sweep_folder(self._folder)
 
@@ -144,4 +142,4 @@ def _sweep_bucket(bucket: "Bucket", retired: str | None = None) -> None:
 
 def _data_of(name: str) -> str | None:
     """The data that an entry at the top of a store belongs to."""
-    return name if _DATA.fullmatch(name) else "." if name in _TOP_LEVEL_DATA else None
+    return name if DATA_NAME.fullmatch(name) else "." if name in _TOP_LEVEL_DATA else None

@@ -2,15 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from hfystore.documents.readers.records import to_record
-from hfystore.errors import writing_to
 from hfystore.records import Document
-from hfystore.store.disk import replacing
+from hfystore.store.disk import writing_file
 
 
 def export_documents(documents: Iterable[Document], file: IO[str] | str | os.PathLike[str]) -> int:
@@ -20,11 +18,3 @@ def export_documents(documents: Iterable[Document], file: IO[str] | str | os.Pat
         return sum(file.write(line) > 0 for line in lines)
     with writing_file(Path(file)) as opened:
         return sum(opened.write(line.encode()) > 0 for line in lines)
-
-
-@contextmanager
-def writing_file(path: Path) -> Iterator[IO[bytes]]:
-    with writing_to(path):
-        is_device = path.exists() and not path.is_file()
-        with path.open("wb") if is_device else replacing(path.resolve()) as opened:
-            yield opened

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hfystore.edition import Edition, Recipe
-from hfystore.errors import HfyError, StoreError
+from hfystore.errors import Damaged, HfyError
 from hfystore.store import catalog
 from hfystore.store.place import Place
 from hfystore.store.swapping import Swap, swapping
@@ -24,7 +24,7 @@ def reencode(
     recipe, tuned = _completed(old, asked), None
     same = old.model_name, old.preset.name, old.identity.layer
     if old.is_tuned and (recipe.model, recipe.preset, recipe.layer) == same:
-        with suppress(StoreError):  # its files are damaged, and this is the repair
+        with suppress(Damaged):  # then this is the repair
             tuned = old.encoder.storing(states=not recipe.keys_only)
     if to is None:
         _in_place(old, recipe, tuned, on_progress)
@@ -55,7 +55,8 @@ def _completed(old: Edition, recipe: Recipe) -> Recipe:
     if keys_only is None:
         keys_only = same_preset and old.keys_only
     device, trust = recipe.device or old.recipe.device, old.recipe.trust_remote_code
-    return Recipe(model, layer, preset, keys_only, device, trust)
+    known_as = None if recipe.model else (old.identity.name, old.identity.revision)
+    return Recipe(model, layer, preset, keys_only, device, trust, known_as)
 
 
 def _in_place(

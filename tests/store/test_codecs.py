@@ -69,9 +69,10 @@ def test_the_kernel_is_right_without_this_processors_instructions(tmp_path):
 
 
 @pytest.mark.parametrize("name", CODECS)
-def test_a_code_is_finite_exactly_if_its_vector_is(name):
+def test_a_code_that_passes_as_finite_has_a_finite_vector(name):
     codec = CODECS[name](70)
     for byte in range(codec.width - 1):
         codes = codec.encode(torch.ones(2, 70))
+        assert codec.is_finite(codes)
         codes[1, byte : byte + 2] = 255
-        assert codec.is_finite(codes) == codec.decode(codes).isfinite().all()
+        assert not codec.is_finite(codes) or codec.decode(codes).isfinite().all()
