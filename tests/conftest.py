@@ -16,6 +16,12 @@ settings.load_profile("quick")
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files start first, so that the two processes end together."""
+    slow = ("test_docs", "test_examples", "test_ray", "test_sizes", "test_s3", "test_nothing_lost")
+    items.sort(key=lambda item: item.path.stem not in slow)
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
 def device(request):
     return request.param

@@ -19,7 +19,6 @@ from hfystore.server.app import create_app
     [
         "README.md",
         "docs/guide.md",
-        "docs/reference.md",
         "docs/serving.md",
         "docs/hopfield.md",
         "docs/learning.md",

@@ -51,7 +51,7 @@ class Tuning:
         """[memories]: the terms' part of the score, from their counts [memories, terms]."""
         # Digits and scraps of words match almost any text, so terms stand in for them.
         stand_in = (counts > 0) * (self.late.sum() * fragments)
-        return (self.lexical.sum() * counts / (counts + halves) + stand_in) @ shares
+        return _weighed(self.lexical.sum() * counts / (counts + halves) + stand_in, shares)
 
     def score(
         self,
@@ -65,7 +65,7 @@ class Tuning:
         """[memories]. `weights` [query tokens] add up to 1."""
         best, frequency, window, *footprint = self.late  # as scalars, they serve any device
         soft = found.frequency / (found.frequency + halves)
-        late = (best * found.best + frequency * soft) @ weights + window * found.window
+        late = _weighed(best * found.best + frequency * soft, weights) + window * found.window
         if footprint:
             sums = (found.best * weights).sort(descending=True).values.cumsum(1)
             for share, count in zip(footprint, FOOTPRINT, strict=True):
@@ -76,6 +76,11 @@ class Tuning:
         """A score on the scale that the abstention's bar was set for."""
         slope, offset = (1, 0) if self.calibration is None else self.calibration.tolist()
         return slope * score + offset
+
+
+def _weighed(rows: Tensor, weights: Tensor) -> Tensor:
+    """A matrix product rounds a row by its place, so the table's order would show in a score."""
+    return (rows * weights).sum(1)
 
 
 UNTUNED = Tuning(torch.tensor([0.14, 0.18, 0.10]), 0.58 * torch.tensor([0, 0.2, 0.37, 0.43]))
