@@ -163,3 +163,14 @@ def test_another_place_of_the_model_stays_out_of_the_manifest(bank, pairs, tiny_
     elsewhere.untune()
     assert Bank.open(bank.path).identity.name == tiny_model
     assert elsewhere.edition.model_name == str(tmp_path / "copy")
+
+
+def test_the_commands_train_an_adapter_and_ask_with_it(bank, facts, tmp_path, capsys):
+    records = (json.dumps({"question": question, "answer": [thing]}) for question, thing in facts)
+    (tmp_path / "pairs.jsonl").write_text("\n".join(records))
+    place, file = str(bank.path), str(tmp_path / "adapter.safetensors")
+    assert run(["train", place, str(tmp_path / "pairs.jsonl"), "-o", file, "--steps", "1"]) == 0
+    asking = ["ask", place, facts[0][0], "--adapter", file, "--max-new-tokens", "1"]
+    assert run([*asking, "--json"]) == 0
+    assert "zebra" in json.loads(capsys.readouterr().out)["citations"][0]["text"]
+    assert run([*asking, "--inject", "text"]) == 2

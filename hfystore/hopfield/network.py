@@ -18,6 +18,7 @@ from hfystore.hopfield.step import iterate
 from hfystore.settings import Pair, as_pair
 
 Similarity = Callable[[Tensor, Tensor], Tensor]
+Work = Callable[[Tensor, Tensor | None], Tensor]  # of queries and their mask
 
 _FIXED = {"dot": dot, "cosine": cosine, "distance": closeness, "maxsim": cosines}
 _LEARNED = {"adaptive": Likelihood, "likelihood": Likelihood, "footprint": Footprint}
@@ -150,37 +151,39 @@ class Hopfield(nn.Module):
         given = query, self.keys, self._layout, self.separation, self._over_tokens, steps
         return iterate(*given, score=lambda *own: _masked(maxsim(*own), mask)).read(self._stored)
 
-    def _each(
-        self, work: Callable[[Tensor, Tensor | None], Tensor], given: Any, mask: Tensor | None
-    ) -> Tensor:
-        """`work` on a few queries at a time."""
+    def _each(self, work: Work, given: Any, mask: Tensor | None) -> Tensor:
         queries = self._queries(given)
         self._check_shapes(queries, mask)
         if self._lengths is not None:
-            if queries.ndim <= 2:
-                return work(torch.atleast_2d(queries), mask)
-            if not len(queries):
-                return self._each(work, queries.new_ones(1, *queries.shape[1:]), None)[:0]
-            shape = *queries.shape[:-2], len(self._lengths)
-            masks: Iterable = [None] * len(queries) if mask is None else mask.expand(shape)
-            return torch.stack([self._each(work, *one) for one in zip(queries, masks, strict=True)])
+            return self._one_by_one(work, torch.atleast_2d(queries), mask)
         if queries.ndim == 1:
-            return self._each(work, queries[None], mask)[..., 0, :]
-        batch = torch.broadcast_shapes(queries.shape[:-2], self.keys.shape[:-2]).numel()
-        if queries.shape[-2] <= (
-            size := max(1, _SCORES_AT_ONCE // (batch * self.keys.shape[-2] or 1))
-        ):
+            return self._in_parts(work, queries[None], mask)[..., 0, :]
+        return self._in_parts(work, queries, mask)
+
+    def _one_by_one(self, work: Work, queries: Tensor, mask: Tensor | None) -> Tensor:
+        """`work` on each matrix of tokens."""
+        if queries.ndim == 2:
             return work(queries, mask)
-        parts = queries.split(size, -2)
+        if not len(queries):
+            return self._one_by_one(work, queries.new_ones(1, *queries.shape[1:]), None)[:0]
         masks = (
-            mask.split(size, -2) if mask is not None and mask.shape[-2:-1] > (1,) else repeat(mask)
+            repeat(None) if mask is None else mask.expand(*queries.shape[:-2], len(self._layout))
         )
+        return torch.stack(list(map(partial(self._one_by_one, work), queries, masks)))
+
+    def _in_parts(self, work: Work, queries: Tensor, mask: Tensor | None) -> Tensor:
+        """`work` on a few vectors at a time."""
+        batch = torch.broadcast_shapes(queries.shape[:-2], self.keys.shape[:-2]).numel()
+        size = max(1, _SCORES_AT_ONCE // (batch * self.keys.shape[-2] or 1))
+        if queries.shape[-2] <= size:
+            return work(queries, mask)
+        masks: Iterable[Tensor | None] = repeat(mask)
+        if mask is not None and mask.shape[-2:-1] > (1,):
+            masks = mask.split(size, -2)
         # With gradients, a part's weights are computed again in the backward pass, not kept.
-        is_tracked = any(
-            one.requires_grad for one in (queries, *self.parameters(), *self.buffers())
-        )
-        run = partial(checkpoint, work, use_reentrant=False) if is_tracked else work
-        return torch.cat(list(map(run, parts, masks)), -2)
+        if any(one.requires_grad for one in (queries, *self.parameters(), *self.buffers())):
+            work = partial(checkpoint, work, use_reentrant=False)
+        return torch.cat(list(map(work, queries.split(size, -2), masks)), -2)
 
     def _check_shapes(self, queries: Tensor, mask: Tensor | None) -> None:
         if mask is not None and getattr(mask, "dtype", None) != torch.bool:
@@ -238,8 +241,7 @@ def _tensor(what: str, given: Any) -> Tensor:
     try:
         if isinstance(given, list | tuple) and given and hasattr(given[0], "shape"):
             return torch.stack([_tensor(what, row) for row in given])
-        return torch.as_tensor(
-            given.copy() if hasattr(given, "strides") else given
-        )  # NumPy's may run backwards
+        is_numpy = hasattr(given, "strides")  # its arrays may run backwards, and torch's may not
+        return torch.as_tensor(given.copy() if is_numpy else given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{what} must be an array of numbers: {first_line(error)}") from error

@@ -112,7 +112,12 @@ def test_vector_store_search(client, handbook):
     page = client.vector_stores.search(
         "any", query=["walrus 3", "walrus"], filters={"type": "and", "filters": tests}
     )
-    assert [result.attributes for result in page] == [{"n": 3}, {"n": 1}]
+    hits = [hit for query in ("walrus 3", "walrus") for hit in handbook.search(query, 99)]
+    best = {n: max(hit.score for hit in hits if hit.id == f"w{n}") for n in (1, 3)}
+    # The two are nearly tied, so their order is only that of the scores.
+    assert {r.attributes["n"]: r.score for r in page} == pytest.approx(best, abs=2e-3)
+    assert [r.attributes.keys() for r in page] == [{"n"}] * 2
+    assert page.data[0].score >= page.data[1].score
     assert not client.vector_stores.search(
         "any", query="x", ranking_options={"score_threshold": 0.99}
     ).data
