@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.documents.folders import Paths, list_files
 from hfystore.edition import Edition, Follower, Recipe
+from hfystore.errors import check_count
 from hfystore.model.identity import Identity
 from hfystore.records import (
     Answer,
@@ -20,13 +21,13 @@ from hfystore.records import (
     Recall,
     TuneReport,
 )
-from hfystore.settings import Pair, Preset
+from hfystore.settings import LARGEST_K, MOST_EXPLAINED, MOST_HOPS, Pair, Preset
 from hfystore.store import catalog
 from hfystore.store.filters import Where
 from hfystore.store.place import locate
 from hfystore.store.snapshot import Snapshot
 from hfystore.store.token_store import TokenStore
-from hfystore.values import check_ids, check_list
+from hfystore.values import check_ids, check_list, check_query, check_text
 from hfystore.writing import reencoding
 from hfystore.writing.crew import crew_for
 from hfystore.writing.export import export_documents
@@ -42,7 +43,10 @@ Location = str | os.PathLike[str]
 
 
 class Bank:
-    """Documents stored as one model's hidden states. Threads and processes can share a bank."""
+    """Documents stored as one model's hidden states. Threads and processes can share a bank.
+
+    A query is checked here, so that a wrong one is refused before the model loads.
+    """
 
     def __init__(self, edition: Edition) -> None:
         self.path, self._follower = edition.store.path, Follower(edition)
@@ -134,21 +138,24 @@ class Bank:
         hops: int = 0,
         exact: bool = False,
     ) -> builtins.list[builtins.list[Hit]]:
-        texts = check_list("queries", queries)
+        texts = [check_query(query) for query in check_list("queries", queries)]
+        k, hops = check_count("k", k, 1, LARGEST_K), check_count("hops", hops, 0, MOST_HOPS)
         return self._run(lambda now: now.retriever.search(texts, k, where, distinct, hops, exact))
 
     def rerank(
         self, query: str, texts: Iterable[str], max_tokens: int | None = None
     ) -> builtins.list[float]:
         """One score a text, in the order given, on the scale of `search`. Nothing is stored."""
-        listed = check_list("texts", texts)
-        return self._run(lambda now: now.retriever.rerank(query, listed, max_tokens))
+        query = check_query(query)
+        listed = [check_text("a text", text) for text in check_list("texts", texts)]
+        most = None if max_tokens is None else check_count("max_tokens", max_tokens, 1)
+        return self._run(lambda now: now.retriever.rerank(query, listed, most))
 
     def matched_words(
         self, query: str, texts: Sequence[str]
     ) -> builtins.list[builtins.list[tuple[int, int]]]:
         """For each text, the character spans of the query's weightier words, for marking them."""
-        listed = check_list("texts", texts)
+        query, listed = check_query(query), check_list("texts", texts)
         return self._run(lambda now: now.retriever.matched_words(query, listed))
 
     def recall(
@@ -162,13 +169,17 @@ class Bank:
         where: Where | None = None,
     ) -> Recall:
         """The HFY steps that `ask` takes. None is the preset's; a pair is (memories, tokens)."""
-        return self._run(lambda now: now.retriever.recall(query, where, alpha, beta, steps, k))
+        query, settings = check_query(query), self.preset.steps.overridden(alpha, beta, steps, k)
+        return self._run(lambda now: now.retriever.recall(query, settings, where))
 
     def explain(
         self, query: str, k: int = 8, where: Where | None = None, steps: int | None = None
     ) -> Explanation:
         """Token matches, and the memories' weights at each step for a grid of alpha and beta."""
-        return self._run(lambda now: now.retriever.explain(query, k, where, steps))
+        query, k = check_query(query), check_count("k", k, 1, MOST_EXPLAINED)
+        steps = None if steps is None else check_count("steps", steps, 1, MOST_EXPLAINED)
+        settings = self.preset.steps.overridden(None, None, steps, k)
+        return self._run(lambda now: now.retriever.explain(query, settings, where))
 
     def ask(
         self,
@@ -184,11 +195,12 @@ class Bank:
 
     def ask_many(self, questions: Iterable[str], **options: Any) -> builtins.list[Answer]:
         """As `ask`, decoding several answers at a time."""
-        texts = check_list("questions", questions)
+        texts = [check_query(question) for question in check_list("questions", questions)]
         return self._run(lambda now: _answerer(now, options).answer_all(texts))
 
     def stream(self, question: str, **options: Any) -> AnswerStream:
         """As `ask`, but an iterator of strings, which has `.answer` at the end."""
+        question = check_query(question)
         return self._run(lambda now: _answerer(now, options).stream(question))
 
     def get(self, ids: Iterable[str]) -> builtins.list[Document]:

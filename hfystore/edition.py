@@ -126,7 +126,7 @@ class Edition:
     def retriever(self) -> Retriever:
         from hfystore.retrieval.retriever import Retriever
 
-        return Retriever(self.store, self.encoder, self.preset.steps)
+        return Retriever(self.store, self.encoder)
 
     def optimize(self) -> None:
         self.store.optimize()

@@ -14,7 +14,6 @@ from hfystore.retrieval.evidence import choose_evidence, group_by_passage
 from hfystore.retrieval.recollection import Recollection
 from hfystore.retrieval.retriever import Retriever
 from hfystore.settings import ABSTENTION, Preset
-from hfystore.values import check_query
 
 _REMEMBERED_TURNS = 4  # of the history, these help to retrieve
 _REMEMBERED_CHARACTERS = 1000
@@ -82,11 +81,10 @@ class Answerer:
         return Plan(prompt, [hit for excerpt in excerpts for hit in excerpt.citations()])
 
     def stream(self, question: str) -> "AnswerStream":
-        return AnswerStream(self, check_query(question))
+        return AnswerStream(self, question)
 
     def answer_all(self, questions: Sequence[str]) -> list[Answer]:
         """Decodes in batches, which is several times faster than one at a time."""
-        questions = list(map(check_query, questions))
         if self._options.retrieve_every:
             return [self.stream(question).finish() for question in questions]
         plans = [self.plan(question) for question in questions]

@@ -60,7 +60,7 @@ def gather(edition: Edition, pairs: Sequence[Any]) -> list[Example]:
     if not pairs or not all(isinstance(one, list | tuple) and len(one) == 2 for one in pairs):
         raise InputError("training needs one or more (question, answer) pairs")
     encoder, columns = edition.encoder, ["keys", "text", "spans", *edition.encoder.state_columns]
-    texts = [(check_query(question), check_query(answer).strip()) for question, answer in pairs]
+    texts = [(check_query(question), check_query(answer)) for question, answer in pairs]
 
     def search(searcher: Searcher) -> Iterator[Example]:
         if not len(snapshot := searcher.view.snapshot):
@@ -71,7 +71,7 @@ def gather(edition: Edition, pairs: Sequence[Any]) -> list[Example]:
         ):
             scorer = searcher.scorer(query := searcher.query(question))
             numbers, scores = searcher.rank(scorer, MEMORIES).first(MEMORIES)
-            new = np.setdiff1d(numbers, list(cells))
+            new = numbers[[number not in cells for number in numbers.tolist()]]
             cells |= zip(new.tolist(), snapshot.take(new, columns), strict=True)
             rows, probe = [cells[number] for number in numbers], scorer.probe
             is_whole = len(query.tokens) == len(question.states)

@@ -36,7 +36,8 @@ def topical_projection(searcher: Searcher) -> Projection:
             units, weights = normalize(encoder.states(row)), weights / weights.sum()
             means.append(units.new_tensor(weights) @ units)
             drawn.append(units[random.choice(len(units), _TOKENS, p=weights)])
-        moment = moment + (torch.cat(drawn).T @ torch.cat(drawn)).double()
+        together = torch.cat(drawn)
+        moment = moment + (together.T @ together).double()
     centres = torch.stack(means).double()  # [passages, hidden]
     centre = centres.mean(0)
     variance, axes = torch.linalg.eigh(moment / (_TOKENS * len(means)) - centre.outer(centre))

@@ -1,12 +1,11 @@
 """A bank's searches: from question texts to hits, scores and recollections."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from hfystore.documents.checks import checked
-from hfystore.errors import check_count
 from hfystore.records import Explanation, Hit, Recall
 from hfystore.retrieval.encoder import Encoder, Question
 from hfystore.retrieval.explanation import explain
@@ -15,11 +14,10 @@ from hfystore.retrieval.query import weigh
 from hfystore.retrieval.ranking import Ranking, Searcher
 from hfystore.retrieval.recollection import Recollection
 from hfystore.retrieval.terms import WORD, family, find_words, word_terms
-from hfystore.settings import LARGEST_K, MOST_EXPLAINED, MOST_HOPS, Steps
+from hfystore.settings import Steps
 from hfystore.store.filters import Where
 from hfystore.store.matching import Memory
 from hfystore.store.token_store import TokenStore
-from hfystore.values import check_query, check_text
 
 T = TypeVar("T")
 
@@ -28,10 +26,8 @@ _TELLING = 0.3  # of the heaviest word's weight; lighter words are not marked
 
 
 class Retriever:
-    """Its methods check their arguments, which come from the user."""
-
-    def __init__(self, store: TokenStore, encoder: Encoder, steps: Steps) -> None:
-        self._store, self.encoder, self._steps = store, encoder, steps
+    def __init__(self, store: TokenStore, encoder: Encoder) -> None:
+        self._store, self.encoder = store, encoder
 
     def search(
         self,
@@ -42,9 +38,6 @@ class Retriever:
         hops: int,
         exact: bool,
     ) -> list[list[Hit]]:
-        texts = list(map(check_query, texts))
-        k, hops = check_count("k", k, 1, LARGEST_K), check_count("hops", hops, 0, MOST_HOPS)
-
         def best(searcher: Searcher, question: Question) -> Ranking:
             query, depth = searcher.query(question), k
             while True:
@@ -70,7 +63,7 @@ class Retriever:
         judge: bool = False,
     ) -> list[Recollection]:
         """One for the question, and one for each hop. `judge` checks the first's evidence."""
-        question, *earlier = self.encoder.questions([check_query(text), *context])
+        question, *earlier = self.encoder.questions([text, *context])
 
         def run(searcher: Searcher) -> list[Recollection]:
             passes = follow(searcher, searcher.query(question, earlier), settings.k, hops)
@@ -81,14 +74,12 @@ class Retriever:
 
         return self._read(run, where)
 
-    def recall(self, text: str, where: Where | None, *settings: Any) -> Recall:
-        return self.recollect(text, (), self._steps.overridden(*settings), where, 0)[0].recall()
+    def recall(self, text: str, settings: Steps, where: Where | None) -> Recall:
+        return self.recollect(text, (), settings, where, 0)[0].recall()
 
     def rerank(self, text: str, candidates: Sequence[str], max_tokens: int | None) -> list[float]:
         """Each text's score is that of its best passage, were it in the bank."""
-        candidates = [check_text("a text", one) for one in candidates]
-        max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens, 1)
-        (question,) = self.encoder.questions([check_query(text)])
+        (question,) = self.encoder.questions([text])
         scorer = self._read(lambda searcher: searcher.scorer(searcher.query(question)), None)
         scores = np.full(len(candidates), -1.0 if self.encoder.is_bare else 0.0)
         for at in range(0, len(candidates), _BATCH):
@@ -106,7 +97,7 @@ class Retriever:
         return scores.tolist()
 
     def matched_words(self, text: str, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
-        (question,) = self.encoder.questions([check_query(text)])
+        (question,) = self.encoder.questions([text])
         query = self._store.read(lambda view: weigh(question, view, self.encoder))
         weights = query.term_weights * (family(query.terms) == WORD)
         telling = set(query.terms[weights > _TELLING * weights.max(initial=0)].tolist())
@@ -115,10 +106,7 @@ class Retriever:
             for one in texts
         ]
 
-    def explain(self, text: str, k: int, where: Where | None, steps: int | None) -> Explanation:
-        steps = None if steps is None else check_count("steps", steps, 1, MOST_EXPLAINED)
-        settings = self._steps.overridden(None, None, steps, check_count("k", k, 1, MOST_EXPLAINED))
-        text = check_query(text)
+    def explain(self, text: str, settings: Steps, where: Where | None) -> Explanation:
         return explain(text, self.recollect(text, (), settings, where, 0, judge=True)[0], settings)
 
     def _cut(self, text: str, tokens: int | None) -> str:

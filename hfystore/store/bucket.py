@@ -22,6 +22,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from hfystore.errors import StoreError, first_line, writing_to
 from hfystore.settings import MANIFEST
+from hfystore.store.manifest import dump
 from hfystore.store.place import DATA_NAME, Place, new_data_name
 
 if TYPE_CHECKING:
@@ -194,10 +195,10 @@ class Bucket(Place):
         with self.new_data() as (name, draft):
             yield draft
             with writing_to(self):
-                manifest = json.dumps(json.loads(draft.read(MANIFEST)) | {"data": name}, indent=2)
+                manifest = dump(json.loads(draft.read(MANIFEST)) | {"data": name})
                 if draft.write_if(MANIFEST, b"{}", None):
                     raise StoreError(f"{self} ignores conditional writes, which a bank needs")
-                if not self.name_data(name, manifest.encode(), None):
+                if not self.name_data(name, manifest, None):
                     self.check_vacant()
 
     def shelf(self, data: str) -> "Shelf":

@@ -67,9 +67,7 @@ class Table:
         if stamp != self._stamp:
             if not manifests.names_same_data(manifests.read(self.place), self._manifest):
                 raise Reencoded(f"{self.place} was re-encoded or replaced: try again")
-            if (
-                is_local and self._stamp is not None
-            ):  # it may be another table now, as after a restore
+            if is_local and self._stamp is not None:  # after a restore, it is another table
                 self._snapshot = Snapshot(self._upkeep.dataset())
             self._stamp = stamp
         self._checked = now
