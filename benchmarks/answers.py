@@ -1,82 +1,110 @@
-"""Answers from injected states beside text RAG, with the same model, instruction and decoding."""
+"""Right, wrong and declined answers, beside text RAG with the same model and instruction."""
 
-from functools import cache
-from statistics import fmean, median
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
 
-import numpy as np
-from common import bank_of, held_out, parser
-from peers import MiniLm
-from timing import print_machine, print_row, timed
+import peers
+import sets
+from common import banks_of, parser
+from timing import print_machine, print_row
 
-from hfystore.answering.answerer import Answerer
+from hfystore import Bank
+from hfystore.answering.answerer import Answerer, Draft
 from hfystore.answering.composer import Composer
+from hfystore.answering.grounding import says_it_is_absent
 from hfystore.answering.options import AskOptions
-from hfystore.answering.text import complete
-from hfystore.evaluation import beir
-from hfystore.evaluation.measures import interval
-from hfystore.evaluation.report import ANSWER_TOKENS, mark_answers
-from hfystore.model.prompt import Prompt, length
+from hfystore.answering.planner import Planner
+from hfystore.evaluation.report import completions
+from hfystore.model.prompt import length
 
-SYSTEMS = ("states", "text", "none", "rag-5", "rag-1")
+TOKENS = 96
+OURS = {
+    "hfystore": {},
+    "as text": {"inject": "text"},
+    "no verdict": {"abstain": False},
+    "no verdict or contrast": {"abstain": False, "contrast": 0},
+    # Softmax gives weight to the whole shortlist, so `k` is the number of passages.
+    **{f"{k} passages": {"alpha": (1, 1.85), "k": k} for k in (1, 2, 3)},
+}
+SETS = ("manuals", "everyday", "nq-qed", "tatqa-dev")
+Result = tuple[str | None, bool, int]  # the answer unless declined; if its evidence held it; tokens
+
+
+def ours(bank: Bank, questions: list[sets.Question], settings: dict, answer: bool) -> list[Result]:
+    """As `ask_many`, but each question has its own filter and history."""
+    shared, drafts = AskOptions(max_new_tokens=TOKENS, **settings), []
+    for question in questions:
+        options = replace(shared, **question.options)
+        planner = Planner(bank.edition.retriever, bank.preset, options)
+        drafts.append(Draft(planner, options, planner.plan(question.text)))
+    answers = Answerer(planner, shared).complete(drafts) if answer else [None] * len(drafts)
+    return [
+        (
+            one.text if one and not one.abstained else None,
+            any(question.is_answered_in(hit.id, hit.text) for hit in draft.sources),
+            length(draft.plans[0].prompt or ()),
+        )
+        for question, draft, one in zip(questions, drafts, answers, strict=True)
+    ]
+
+
+def text_rag(bank: Bank, others: peers.Peers, questions: list, count: int) -> Iterator[Result]:
+    """The reranked hybrid's best passages. A follow-up is searched behind the last question."""
+    prompts, held = [], []
+    for question in questions:
+        _, history = AskOptions(**question.options).conversation()
+        query = " ".join([*(text for _, text in history[-2:-1]), question.text])
+        found = others.rank("reranked", query, question.options.get("where", {}).get("excerpt"))
+        composer = Composer(bank.encoder, question.text, history=history)
+        prompts.append(composer.with_passages([others.texts[n] for n in found[:count]]))
+        rows = [others.rows[n] for n in found[:count]]
+        held.append(any(question.is_answered_in(row["id"], row["text"]) for row in rows))
+    texts = completions(bank.encoder.model, prompts, TOKENS)
+    return zip(texts, held, map(length, prompts), strict=True)
+
+
+def outcome(question: sets.Question, text: str | None) -> str:
+    """A model that says the text lacks the answer has declined, whichever system it is in."""
+    if question.documents and text and question.is_right(text):
+        return "right"
+    if text is None or says_it_is_absent(text):
+        return "declined" if question.documents else "absent, declined"
+    return "wrong" if question.documents else "absent, invented"
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--set", default="squad-dev")
-    arguments.add_argument("--questions", type=int, default=300)
-    arguments.add_argument("--timed", type=int, default=30, help="questions timed one at a time")
-    arguments.add_argument("--systems", nargs="+", default=SYSTEMS, choices=SYSTEMS)
+    arguments.add_argument("--sets", nargs="+", default=SETS)
+    arguments.add_argument("--half", choices=sets.HALVES, default="report")
+    arguments.add_argument("--questions", type=int, default=150)
+    arguments.add_argument("--systems", nargs="+", default=["hfystore", "rag-1", "rag-3"])
+    arguments.add_argument("--evidence-only", action="store_true", help="generate nothing")
     given = arguments.parse_args()
     print_machine()
-    bank = bank_of(given, given.set)
-    model, questions = bank.encoder.model, held_out(given.data / given.set, given.questions)
-    minilm = cache(lambda: MiniLm(list(beir.read_corpus(given.data / given.set))))
-
-    def prompt_of(system: str, question: str) -> Prompt | None:
-        """Retrieval included. None is an abstention, which counts as a wrong answer."""
-        if not system.startswith("rag"):
-            return (
-                Answerer(bank.edition.retriever, bank.preset, AskOptions(inject=system))
-                .plan(question)
-                .prompt
-            )
-        (found,) = minilm().search([question], int(system[-1]))
-        context = "\n\n".join(f"{document.title}\n{document.text}" for document in found)
-        return Composer(bank.encoder, question).with_context([context])
-
-    def first_token(system: str, question: str) -> None:
-        next(model.generate([prompt_of(system, question)], 1), None)
-
-    answered = [q.text for q in questions[: given.timed] if prompt_of("states", q.text)]
-    if answered:
-        rounds = [
-            [timed(first_token, s, text)[0] for s in given.systems]
-            for text in answered[:1] + answered
-        ]
-        times = [1e3 * median(column) for column in zip(*rounds[1:], strict=True)]
-        print_row("median ms to the first token", dict(zip(given.systems, times, strict=True)))
-
-    marks = {}
-    for system in given.systems:
-        prompts = [prompt_of(system, question.text) for question in questions]
-        asked = [prompt for prompt in prompts if prompt]
-        texts = iter(complete(model, asked, AskOptions(max_new_tokens=ANSWER_TOKENS)))
-        marks[system] = mark_answers(
-            [next(texts).shown if prompt else "" for prompt in prompts], questions
-        )
-        figures = {name: interval(values) for name, values in marks[system].items()}
-        size = {
-            "prompt tokens": round(fmean(map(length, asked))),
-            "declined": len(prompts) - len(asked),
-        }
-        print_row(system, figures | size)
-    ours = marks.pop("states", {})
-    for system, theirs in marks.items() if ours else ():
-        print_row(f"states / {system}", {name: interval(ours[name], theirs[name]) for name in ours})
-        gaps = {name: np.subtract(ours[name], theirs[name], dtype=float) for name in ours}
-        print_row(
-            f"states - {system}", {name: interval(gap.tolist()) for name, gap in gaps.items()}
-        )
+    for name in given.sets:
+        banks = list(banks_of(given, name, given.half, given.questions))
+        rivals = [peers.Peers(bank, given.banks) for bank, _ in banks]
+        questions = [question for _, own in banks for question in own]
+        for system in given.systems:
+            results: list[Result] = []
+            for (bank, own), others in zip(banks, rivals, strict=True):
+                if system in OURS:
+                    results += ours(bank, own, OURS[system], not given.evidence_only)
+                else:
+                    results += text_rag(bank, others, own, int(system.removeprefix("rag-")))
+            marked = [(q, outcome(q, r[0]), *r) for q, r in zip(questions, results, strict=True)]
+            figures = {} if given.evidence_only else Counter(sorted(one[1] for one in marked))
+            figures = dict(figures) | {
+                "evidence holds it": fmean(held for q, _, _, held, _ in marked if q.documents),
+                "prompt tokens": round(fmean(tokens for *_, tokens in marked if tokens)),
+            }
+            print_row(f"{name}, {system}", figures)
+            if not given.evidence_only:  # to be read
+                lines = (json.dumps([q.text, *rest], ensure_ascii=False) for q, *rest in marked)
+                (given.banks / f"{name}-{given.half}-{system}.jsonl").write_text("\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -6,17 +6,17 @@ from common import bank_of, bank_path, held_out, parser
 from timing import print_row
 
 from hfystore import Bank
-from hfystore.answering.options import AskOptions
-from hfystore.answering.text import complete
 from hfystore.evaluation import beir
 from hfystore.evaluation.conditions import condition_prompts
 from hfystore.evaluation.measures import interval
-from hfystore.evaluation.report import ANSWER_TOKENS, evaluate_answers, mark_answers
+from hfystore.evaluation.report import ANSWER_TOKENS, completions, evaluate_answers, mark_answers
 from hfystore.model.prompt import length
+from hfystore.settings import PAPER
 
 
 def main() -> None:
     arguments = parser(__doc__)
+    arguments.set_defaults(model=PAPER.model)
     arguments.add_argument("--set", default="xquad-en")
     arguments.add_argument("--questions", type=int, default=100)
     given = arguments.parse_args()
@@ -36,8 +36,7 @@ def main() -> None:
     prompts = [condition_prompts(paper, question.text) for question in questions]
     for name in prompts[0]:
         own = [conditions[name] for conditions in prompts]
-        answers = complete(paper.encoder.model, own, AskOptions(max_new_tokens=ANSWER_TOKENS))
-        texts = [answer.shown for answer in answers]
+        texts = completions(paper.encoder.model, own, ANSWER_TOKENS)
         figures = {key: interval(values) for key, values in mark_answers(texts, questions).items()}
         print_row(name, figures | {"prompt tokens": round(fmean(map(length, own)))})
     print_row("our default", evaluate_answers(bank_of(given, given.set), questions))

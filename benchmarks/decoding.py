@@ -8,7 +8,8 @@ from transformers import AutoModelForCausalLM
 
 from hfystore.device import choose_device
 from hfystore.model.checkpoint import Checkpoint
-from hfystore.model.generator import generate
+from hfystore.model.decoding import Decoding
+from hfystore.model.generator import Generation
 from hfystore.model.language_model import LanguageModel
 from hfystore.model.prompt import Part
 from hfystore.model.split import find_layers
@@ -38,7 +39,7 @@ def compare(model, lower, upper, new_tokens=128, rounds=3):
     prompt = [Part(ids[0, :INJECTED].tolist(), state), Part(ids[0, INJECTED:].tolist())]
     exactly = {"min_new_tokens": new_tokens, "max_new_tokens": new_tokens, "do_sample": False}
     calls = {
-        "hfystore": lambda: list(generate(lower, upper, [prompt], new_tokens)),
+        "hfystore": lambda: list(Generation(Decoding(lower, upper), [prompt], new_tokens)),
         "generate": lambda: model.generate(ids, attention_mask=torch.ones_like(ids), **exactly),
     }
     times = race(calls, rounds)

@@ -21,7 +21,7 @@ from timing import print_machine
 from transformers import AutoModelForCausalLM, Qwen3_5TextConfig
 
 from hfystore.hopfield import Ragged, Separation, iterate
-from hfystore.model.generator import Decoding
+from hfystore.model.decoding import Decoding
 from hfystore.model.prompt import Part
 from hfystore.model.split import Lower, Upper, find_layers, keep_layers
 

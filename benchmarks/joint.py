@@ -4,17 +4,17 @@ from functools import cache
 
 import numpy as np
 import torch
-from common import article_of, bank_of, parser
+from common import bank_of, parser
+from sets import article_of
 from timing import print_row, timed
 
 from hfystore.answering.adapter import Adapter
-from hfystore.answering.answerer import Answerer
 from hfystore.answering.composer import Composer
 from hfystore.answering.options import AskOptions
-from hfystore.answering.text import complete
+from hfystore.answering.planner import Planner
 from hfystore.evaluation import beir
 from hfystore.evaluation.measures import interval
-from hfystore.evaluation.report import mark_answers
+from hfystore.evaluation.report import completions, mark_answers
 from hfystore.learning import joint
 
 TRAINING_ARTICLES = 36  # of 48
@@ -40,7 +40,7 @@ def main() -> None:
         if inject == "none":
             return Composer(edition.encoder, question, always_instruct=True).bare()
         options = AskOptions(inject=inject, abstain=False)
-        return Answerer(edition.retriever, edition.preset, options).plan(question).prompt
+        return Planner(edition.retriever, edition.preset, options).plan(question).prompt
 
     @torch.no_grad()
     def judge(name: str, model, prompt) -> np.ndarray:
@@ -50,7 +50,7 @@ def main() -> None:
         losses = torch.cat([model.losses(prompts[b], answers[b]) for b in batches]).numpy()
         figures = {"loss": interval(losses)}
         if name.startswith("trained"):
-            texts = [one.shown for one in complete(model, prompts, AskOptions(max_new_tokens=12))]
+            texts = completions(model, prompts, 12)
             figures["f1"] = interval(mark_answers(texts, unseen)["f1"])
         print_row(name, figures)
         return losses

@@ -13,9 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hfystore import Bank, HfyError, Recall
-from hfystore.answering.options import AskOptions
-from hfystore.answering.text import complete
 from hfystore.evaluation.conditions import condition_prompts
+from hfystore.evaluation.report import completions
 
 ALPHAS = (1, 1.5, 1.8, 2, 2.5)
 SHOWN = 8  # memories
@@ -62,13 +61,12 @@ def main() -> None:
     try:
         bank = Bank.open(given.bank)
         prompts = condition_prompts(bank, given.question)
-        options = AskOptions(max_new_tokens=given.max_new_tokens)
     except HfyError as error:
         raise SystemExit(f"error: {error}") from error
     given.out.mkdir(parents=True, exist_ok=True)
     weights_by_alpha(bank, given.question).savefig(given.out / "figure3.png", dpi=110)
     trace_over_steps(bank, given.question).savefig(given.out / "figure4.png", dpi=110)
-    answers = [one.shown for one in complete(bank.encoder.model, list(prompts.values()), options)]
+    answers = completions(bank.encoder.model, list(prompts.values()), given.max_new_tokens)
     for name, answer in zip(prompts, answers, strict=True):
         print(f"## {name}\n{answer}\n")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.documents.folders import Paths, list_files
@@ -62,14 +63,17 @@ class Bank:
         device: str | None = None,
         exist_ok: bool = False,
         *,
+        embedder: Location | None = None,
         keys_only: bool | None = None,
         trust_remote_code: bool = False,
     ) -> Self:
         """Make a bank. With `exist_ok`, open one that is there, if it has the settings given.
 
+        `embedder` is the sentence encoder's name or folder; "none" makes a one-model bank.
         A `keys_only` bank is a third of the size, and computes the evidence's states when asked.
         """
         recipe = Recipe(_name(model), layer, preset, keys_only, device, trust_remote_code)
+        recipe = replace(recipe, embedder=_name(embedder))
         return cls(Edition.create(locate(path), recipe, exist_ok))
 
     @classmethod
@@ -79,10 +83,12 @@ class Bank:
         device: str | None = None,
         model: Location | None = None,
         *,
+        embedder: Location | None = None,
         trust_remote_code: bool = False,
     ) -> Self:
-        """Open a bank. `model` is another place of the same weights."""
+        """Open a bank. `model` and `embedder` are other places of the same weights."""
         recipe = Recipe(_name(model), device=device, trust_remote_code=trust_remote_code)
+        recipe = replace(recipe, embedder=_name(embedder))
         return cls(Edition.open(locate(path), recipe).verified())
 
     def add(self, documents: Iterable[str | Document] | str | Document) -> builtins.list[str]:
@@ -254,11 +260,12 @@ class Bank:
         preset: str | None = None,
         device: str | None = None,
         *,
+        embedder: Location | None = None,
         keys_only: bool | None = None,
         on_progress: OnProgress = None,
     ) -> Self:
         """Move this bank to other settings; or copy it `to` a new bank, which is returned."""
-        recipe = Recipe(_name(model), layer, preset, keys_only, device)
+        recipe = Recipe(_name(model), layer, preset, keys_only, device, embedder=_name(embedder))
         new = reencoding.reencode(
             self.edition, recipe, None if to is None else locate(to), on_progress
         )
@@ -335,9 +342,10 @@ class Bank:
 def _answerer(edition: Edition, options: dict[str, Any]) -> Answerer:
     from hfystore.answering.answerer import Answerer
     from hfystore.answering.options import AskOptions
+    from hfystore.answering.planner import Planner
 
     chosen = AskOptions.of(options)
-    return Answerer(edition.retriever, edition.preset, chosen)
+    return Answerer(Planner(edition.retriever, edition.preset, chosen), chosen)
 
 
 def _name(model: Location | None) -> str | None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.errors import HfyError, Reencoded, StoreError
-from hfystore.model.identity import Identity
+from hfystore.model.identity import EmbedderIdentity, Identity
 from hfystore.records import CheckReport
-from hfystore.settings import DEFAULT_MODEL, GROUNDED, preset_named
+from hfystore.settings import GROUNDED, NO_EMBEDDER, preset_named
 from hfystore.store.place import Place
 from hfystore.store.swapping import remove_remains
 from hfystore.store.token_store import TokenStore
@@ -34,6 +34,7 @@ class Recipe:
     device: str | None = None
     trust_remote_code: bool = False
     known_as: tuple[str, str | None] | None = None  # the name and revision to record for the model
+    embedder: str | None = None
 
 
 class Edition:
@@ -44,6 +45,10 @@ class Edition:
             about = store.manifest["bank"]
             self.preset = preset_named(about["preset"])
             self.identity = Identity(**about["model"] | {"prefix": tuple(about["model"]["prefix"])})
+            # A bank of format 2 has no embedder, but unlike one with "none" it never chose so.
+            embedder = about["embedder"]
+            self.embedder = EmbedderIdentity(**embedder) if isinstance(embedder, dict) else None
+            self.embedder_name: str | None = self.embedder.name if self.embedder else embedder
         except (HfyError, LookupError, TypeError) as error:
             raise StoreError(f"the manifest in {store.path} is damaged: {error}") from error
         self.store, self.recipe = store, recipe
@@ -62,7 +67,12 @@ class Edition:
 
     @classmethod
     def create(
-        cls, place: Place, recipe: Recipe, exist_ok: bool = False, encoder: Encoder | None = None
+        cls,
+        place: Place,
+        recipe: Recipe,
+        exist_ok: bool = False,
+        encoder: Encoder | None = None,
+        is_tuned: bool = False,
     ) -> Self:
         preset = preset_named(recipe.preset or GROUNDED.name)
         if not (exist_ok and place.has_store()):
@@ -73,20 +83,22 @@ class Edition:
             if encoder is None:
                 name, revision = recipe.known_as or (None, None)
                 pinned = revision if name == recipe.model else None
-                model = Checkpoint(recipe.model or DEFAULT_MODEL, pinned, recipe.trust_remote_code)
+                trust, keys_only = recipe.trust_remote_code, bool(recipe.keys_only)
+                model = Checkpoint(recipe.model or preset.model, pinned, trust)
                 encoder = new_encoder(
-                    model, recipe.layer, preset, recipe.device, bool(recipe.keys_only)
+                    model, recipe.layer, preset, recipe.device, keys_only, recipe.embedder, trust
                 )
-            is_ours = create_bank(place, encoder, preset, exist_ok, recipe.known_as)
+            is_ours = create_bank(place, encoder, preset, exist_ok, recipe.known_as, is_tuned)
             encoder = encoder if is_ours else None
         return cls.open(place, recipe, encoder).verified()
 
     def successor(self) -> Edition:
-        """What has replaced this one. It keeps another place of the model, if that is the same."""
+        """What has replaced this one. It keeps other places of the models that are the same."""
         recipe = Recipe(device=self.recipe.device, trust_remote_code=self.recipe.trust_remote_code)
         new = Edition.open(self.store.place, recipe)
-        is_same = new.identity.name == self.identity.name
-        return Edition(new.store, replace(recipe, model=self.recipe.model)) if is_same else new
+        model = self.recipe.model if new.identity.name == self.identity.name else None
+        embedder = self.recipe.embedder if new.embedder_name == self.embedder_name else None
+        return Edition(new.store, replace(recipe, model=model, embedder=embedder))
 
     def verified(self) -> Self:
         """Refuse a bank that is not as the recipe asks."""
@@ -98,7 +110,11 @@ class Edition:
         if recipe.keys_only not in (None, self.keys_only):
             kind = "holds keys only" if self.keys_only else "holds states too"
             raise StoreError(f"{place} {kind}; `hfystore reencode` changes that")
-        if self.model_name != self.identity.name:
+        if recipe.embedder and (recipe.embedder == NO_EMBEDDER) == bool(self.embedder):
+            kind = f"the embedder {self.embedder.name}" if self.embedder else "no embedder"
+            raise StoreError(f"{place} has {kind}; `hfystore reencode --embedder` changes that")
+        is_other_embedder = recipe.embedder not in (None, NO_EMBEDDER, self.embedder_name)
+        if self.model_name != self.identity.name or is_other_embedder:
             _ = self.encoder  # another name may be other weights
         return self
 
@@ -108,19 +124,31 @@ class Edition:
 
         model = self.verified().encoder.model
         layer = recipe.layer or usual_layer(model.depth, self.preset)
-        return self.identity.layer == layer and not self.is_tuned
+        return self.identity.layer == layer and not self.is_tuned and bool(self.embedder_name)
 
     @property
     def encoder(self) -> Encoder:
-        """The model's lower layers and the bank's projection."""
+        """The model's lower layers, the embedder, and what was fitted for the bank."""
         self.store.table.check_usable()
         with self._loading:
             if self.loaded is None:
-                from hfystore.retrieval.loading import load_encoder
+                from hfystore.retrieval.loading import load_own_embedder
 
-                trust = self.recipe.trust_remote_code
-                self.loaded = load_encoder(self.store, self.identity, self.recipe.model, trust)
+                encoder, trust = self.without_embedder(), self.recipe.trust_remote_code
+                if self.embedder:
+                    own = load_own_embedder(self.store, self.embedder, self.recipe.embedder, trust)
+                    encoder = replace(encoder, embedder=own)
+                self.loaded = encoder
             return self.loaded
+
+    def without_embedder(self) -> Encoder:
+        """It serves to replace an embedder, also one that can no longer be loaded."""
+        from hfystore.retrieval.loading import load_model
+
+        if loaded := self.loaded:
+            return replace(loaded, embedder=None)
+        trust = self.recipe.trust_remote_code
+        return load_model(self.store, self.identity, self.recipe.model, trust)
 
     @property
     def retriever(self) -> Retriever:
@@ -135,16 +163,17 @@ class Edition:
     def info(self) -> dict[str, Any]:
         model = self.identity
         about = {"model": model.name, "revision": model.revision, "layer": model.layer}
+        about["embedder"] = self.embedder_name or NO_EMBEDDER
         kind = {"preset": self.preset.name, "keys_only": self.keys_only, "tuned": self.is_tuned}
         return self.store.info() | about | kind
 
     def check(self) -> CheckReport:
-        from hfystore.retrieval.fitted import load_projection, load_tuning
+        from hfystore.retrieval.fitted import load_projection, load_weights
 
         report = self.store.check()
         try:
             load_projection(self.store)
-            load_tuning(self.store)
+            load_weights(self.store)
         except StoreError as error:
             report.faults.append(f"{error}; `hfystore reencode` repairs that, untuned")
         return report

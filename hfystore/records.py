@@ -39,11 +39,12 @@ class Hit:
 @dataclass(frozen=True)
 class Answer:
     text: str
-    citations: list[Hit]  # hits, cut to the sentences that were injected
+    citations: list[Hit]  # hits, cut to the sentences that support the answer
     abstained: bool
     prompt_tokens: int  # injected positions included
     new_tokens: int = 0
-    truncated: bool = False  # it ran out of tokens before it ended
+    truncated: bool = False  # it ran out of tokens, or went on with what the evidence lacks
+    closest: list[Hit] = field(default_factory=list)  # offered where nothing can be cited
 
 
 @dataclass(frozen=True)

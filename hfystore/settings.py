@@ -6,7 +6,10 @@ from typing import Any, Self
 from hfystore.errors import InputError, check_count
 
 MANIFEST = "hfystore.json"
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+PAPER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_EMBEDDER = "ibm-granite/granite-embedding-107m-multilingual"
+NO_EMBEDDER = "none"
 ABSTENTION = "I found nothing in the documents that answers this."
 INJECT_MODES = ("states", "aligned", "text", "none")
 
@@ -46,13 +49,16 @@ class Steps:
 @dataclass(frozen=True)
 class Preset:
     name: str
+    model: str
     layer: int  # unless the model is too shallow for it
     inject: str
     steps: Steps
 
 
-GROUNDED = Preset("grounded", 4, "states", Steps((1.85, 1.85), (7.0, 5.0), 1, 0.67, 8))
-PAPER = Preset("paper", 7, "aligned", Steps((1.85, 1.85), (5.0, 5.0), 4, 0.0, 256))
+GROUNDED = Preset(
+    "grounded", DEFAULT_MODEL, 4, "states", Steps((1.85, 1.85), (12.0, 5.0), 1, 0.67, 8)
+)
+PAPER = Preset("paper", PAPER_MODEL, 7, "aligned", Steps((1.85, 1.85), (5.0, 5.0), 4, 0.0, 256))
 
 
 def preset_named(name: object) -> Preset:

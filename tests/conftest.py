@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 from services import WEED, seaweedfs
-from tiny import HANDBOOK, ROOT, save_model
+from tiny import HANDBOOK, ROOT, save_embedder, save_model
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -42,15 +42,22 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def empty_bank(tmp_path_factory, tiny_model):
+def tiny_embedder(tmp_path_factory):
+    return save_embedder(tmp_path_factory.mktemp("embedder"))
+
+
+@pytest.fixture(scope="session")
+def empty_bank(tmp_path_factory, tiny_model, tiny_embedder):
     from hfystore import Bank
 
-    return Bank.create(tmp_path_factory.mktemp("empty") / "bank", tiny_model)
+    return Bank.create(
+        tmp_path_factory.mktemp("empty") / "bank", tiny_model, embedder=tiny_embedder
+    )
 
 
 @pytest.fixture
 def bank(tmp_path, empty_bank):
-    """An empty bank on the tiny model."""
+    """An empty bank on the tiny models."""
     from hfystore import Bank
 
     shutil.copytree(empty_bank.path, tmp_path / "bank")
@@ -61,7 +68,7 @@ def bank(tmp_path, empty_bank):
 
 @pytest.fixture
 def handbook(bank):
-    """The example handbook on the tiny model."""
+    """The example handbook on the tiny models."""
     bank.ingest(HANDBOOK)
     return bank
 

@@ -173,7 +173,7 @@ def test_a_refused_creation_leaves_nothing(tmp_path, tiny_model, options, cause)
 def test_a_bank_records_its_format_and_model(bank, tiny_model):
     manifest = json.loads((bank.path / "hfystore.json").read_text())
     model = manifest["bank"]["model"]
-    assert (manifest["format"], model["name"], model["layer"]) == (2, tiny_model, 2)
+    assert (manifest["format"], model["name"], model["layer"]) == (3, tiny_model, 2)
     assert bank.encoder.model.vocabulary.plain.decode(model["prefix"], False).startswith(
         "<|start|>s"
     )

@@ -7,9 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from tiny import FIXTURES, save_model
 
 from hfystore import Bank, CheckReport, Document, HfyError
+from hfystore.retrieval.encoder import Encoder
+from hfystore.settings import DEFAULT_EMBEDDER
 from hfystore.store import manifest as manifests
 from hfystore.store.place import locate
 
@@ -28,17 +31,51 @@ def edit_manifest(bank, /, **changes):
 def test_a_bank_of_each_format_opens_whole(tmp_path, version):
     folder = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "bank")
     assert manifests.read(locate(folder))["format"] == version
-    bank = Bank.open(folder, model=FIXTURES / "model")
+    embedder = FIXTURES / "embedder" if version > 2 else None
+    bank = Bank.open(folder, model=FIXTURES / "model", embedder=embedder)
     assert (bank.get(d.id for d in DOCUMENTS), len(bank)) == (DOCUMENTS, 3)
     assert bank.check() == CheckReport()
     (hit,) = bank.search("ticket", k=1, where={"year": 2027})
     assert hit.heading == "Fares"
-    again = bank.reencode(tmp_path / "again")
+    again = bank.reencode(tmp_path / "again", embedder=embedder or "none")
     assert again.search("ticket", k=1)[0].score == pytest.approx(hit.score, abs=0.02)
     states = (one.recall("ticket").state for one in (bank, again))
     assert torch.cosine_similarity(*states).min() > 0.95
     bank.add(["More."])
     assert (len(bank), manifests.read(locate(folder))["format"]) == (4, len(manifests.steps()))
+
+
+def test_reencode_gives_an_old_bank_the_embedder_and_keeps_its_states(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "format-2", tmp_path / "bank")
+    bank = Bank.open(folder, model=FIXTURES / "model")
+    assert (bank.info()["embedder"], bank.encoder.embedder) == ("none", None)
+    monkeypatch.setattr(Encoder, "_run_model", lambda *_: pytest.fail("encoded again"))
+    assert bank.reencode().info()["embedder"] == DEFAULT_EMBEDDER
+    assert (bank.get(d.id for d in DOCUMENTS), bank.check()) == (DOCUMENTS, CheckReport())
+    assert bank.search("seabirds that feed on fish", k=1)[0].text.startswith("Puffins")
+
+
+@pytest.mark.parametrize("in_a_bucket", [False, True])
+def test_a_tuned_bank_of_format_2_keeps_its_tuning(tmp_path, request, in_a_bucket):
+    path = folder = shutil.copytree(FIXTURES / "format-2", tmp_path / "bank")
+    manifest = json.loads((folder / "hfystore.json").read_text())
+    manifest["bank"]["tuned"] = True
+    (folder / "hfystore.json").write_text(json.dumps(manifest))
+    tuning = {
+        "late": torch.zeros(7),
+        "lexical": torch.eye(4)[1],
+        "token_weights": torch.zeros(16, 2),
+    }
+    save_file(tuning, folder / manifest["data"] / "tuning.safetensors")
+    if in_a_bucket:
+        place = locate(path := request.getfixturevalue("s3"))
+        for file in contents(folder):
+            place.upload(file.relative_to(folder).as_posix(), file)
+    bank = Bank.open(path, model=FIXTURES / "model")
+    assert manifests.read(locate(path))["format"] == len(manifests.steps())
+    assert (bank.get(d.id for d in DOCUMENTS), bank.info()["tuned"]) == (DOCUMENTS, True)
+    # Only stems count under this tuning.
+    assert [hit.score > 0 for hit in bank.search("tickets")] == [True, False, False, False]
 
 
 def test_a_step_that_fails_half_way_leaves_the_bank_as_it_was(handbook, monkeypatch):
@@ -52,7 +89,7 @@ def test_a_step_that_fails_half_way_leaves_the_bank_as_it_was(handbook, monkeypa
     stale = handbook.store
     monkeypatch.setitem(sys.modules, "next_step", SimpleNamespace(apply=apply))
     monkeypatch.setattr(manifests, "steps", [*manifests.steps(), "next_step"].copy)
-    with pytest.raises(HfyError, match="to format 3: no space left"):
+    with pytest.raises(HfyError, match="to format 4: no space left"):
         Bank.open(handbook.path)
     assert contents(handbook.path) == before
     room = True

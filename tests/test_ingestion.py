@@ -78,13 +78,13 @@ def test_a_long_document_is_spilled_to_disk_and_committed_whole(bank, monkeypatc
     assert bank.check().faults == []
 
 
-def test_an_export_is_read_back_the_same(handbook, tiny_model, tmp_path):
+def test_an_export_is_read_back_the_same(handbook, tiny_model, tiny_embedder, tmp_path):
     odd = {"text": "x", "id": 1, "source": None, "deep": {"a": [1.5, None]}}
     handbook.add(
         [Document("a\r\nb\u2028\x1b[0m\f 记忆 ", "7", None, odd), Document("", "t", "Title")]
     )
     assert handbook.export(tmp_path / "all.jsonl") == len(handbook)
-    copy = Bank.create(tmp_path / "copy", tiny_model)
+    copy = Bank.create(tmp_path / "copy", tiny_model, embedder=tiny_embedder)
     assert copy.ingest(tmp_path / "all.jsonl").failed == []
     assert copy.list() == handbook.list()
     assert copy.search("ferry")[0].text == handbook.search("ferry")[0].text

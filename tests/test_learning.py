@@ -9,9 +9,9 @@ from tiny import HANDBOOK
 from hfystore import Bank, CheckReport, Document, HfyError
 from hfystore.answering.adapter import Adapter, load_adapter
 from hfystore.cli.app import run
-from hfystore.learning import joint, tuner
+from hfystore.learning import joint
+from hfystore.learning.contests import contests, labelled
 from hfystore.retrieval.encoder import Encoder
-from hfystore.retrieval.ranking import Searcher
 
 WORDS = sorted({w for w in (HANDBOOK / "welcome.md").read_text("utf-8").split() if w.isalpha()})
 NOISE = [
@@ -53,7 +53,7 @@ def test_tune_ranks_unseen_pairs_better_from_stored_states_and_can_be_undone(
         found_first(bank, unseen),
     )
     with monkeypatch.context() as patch:
-        patch.setattr(Encoder, "fill", lambda _self, rows, _report: rows and pytest.fail("encoded"))
+        patch.setattr(Encoder, "_run_model", lambda *_: pytest.fail("encoded"))
         report = bank.tune(taught)
     assert report.kept
     assert report.after > report.before + report.margin
@@ -63,8 +63,8 @@ def test_tune_ranks_unseen_pairs_better_from_stored_states_and_can_be_undone(
         documents,
         CheckReport(),
     )
-    assert not other.ask(" ".join(documents[0].text.split()[:4]), max_new_tokens=1).abstained
-    assert other.ask("Who painted the Mona Lisa?", max_new_tokens=1).abstained
+    assert other.explain(" ".join(documents[0].text.split()[:4])).has_evidence
+    assert not other.explain("Quiz jazz myxomycota?").has_evidence
     other.add([Document("Otters swim here.", "otters")])
     assert bank.search("otters")[0].id == "otters"
     bank.delete(["otters"])
@@ -79,17 +79,15 @@ def test_tune_ranks_unseen_pairs_better_from_stored_states_and_can_be_undone(
 def test_tune_learns_on_the_score_that_search_gives(bank, pairs):
     bank.tune(pairs)
 
-    def both(view):
-        searcher = Searcher(view, bank.encoder)
-        material = tuner._gathered(searcher, pairs)
-        contest = material.exam[0]
-        questions = bank.encoder.questions([text for text, _ in pairs])
-        near = (q for q in questions if q.states.shape == contest.states.shape)
-        question = min(near, key=lambda q: (q.states - contest.states).float().norm())
-        searched = searcher.score(searcher.scorer(searcher.query(question)), contest.rows)
-        return material.present.scores(contest, bank.encoder.tuning).tolist(), searched
+    def both(searcher):
+        (pair,) = labelled(searcher.view.snapshot, pairs[:1])
+        (contest,) = contests(searcher, [pair])
+        query = searcher.query(searcher.questions([pair.text])[0])
+        searched = searcher.score(searcher.scorer(query), contest.rows)
+        return contest.scores(bank.encoder.formula).tolist(), searched
 
-    learned, searched = bank.store.read(both)
+    assert bank.info()["tuned"]
+    learned, searched = bank.edition.retriever.read(both)
     assert learned == pytest.approx(searched, abs=2e-3)
 
 

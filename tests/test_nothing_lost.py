@@ -110,7 +110,7 @@ def test_a_read_only_bank_is_searched_even_if_it_is_old_and_lacks_its_index(bank
     bank.add([text_of(n) for n in range(500)] + [Document("Walruses haul out here.", "last")])
     shutil.rmtree(bank.path / "index")
     manifest = bank.path / "hfystore.json"
-    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 1'))
+    manifest.write_text(manifest.read_text().replace('"format": 3', '"format": 1'))
     code = (
         "import sys, pytest, hfystore; bank = hfystore.Bank.open(sys.argv[1]);"
         "assert bank.search('walruses')[0].id == 'last';"

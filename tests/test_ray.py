@@ -40,11 +40,14 @@ def decoded(bank):
 
 
 def test_it_gives_the_report_and_the_bank_of_a_local_ingest(
-    cluster, s3, bank, tiny_model, monkeypatch
+    cluster, s3, bank, tiny_model, tiny_embedder, monkeypatch
 ):
     twice = b'{"id": "a", "text": "Tea."}\nnot JSON\n'
     paths = [HANDBOOK, File(twice, "one.jsonl"), File(twice, "two.jsonl"), File(b"%PDF", "cut.pdf")]
-    expected, remote = bank.ingest(paths, metadata={"site": 1}), Bank.create(s3, tiny_model)
+    expected, remote = (
+        bank.ingest(paths, metadata={"site": 1}),
+        Bank.create(s3, tiny_model, embedder=tiny_embedder),
+    )
     monkeypatch.setattr(Encoder, "fill", None)  # the driver encodes nothing
     assert remote.ingest(paths, metadata={"site": 1}, ray=cluster) == expected
     assert (remote.list(), remote.check()) == (bank.list(), CheckReport())

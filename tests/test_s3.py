@@ -42,8 +42,12 @@ def before_the_next_commit(monkeypatch, interloper):
     monkeypatch.setattr(Table, "_commit", late)
 
 
-def test_a_bank_in_a_bucket_is_the_bank_in_a_folder(s3, handbook, tiny_model, capsys):
-    assert run(["ingest", s3, str(HANDBOOK), "--model", tiny_model]) == 0
+def test_a_bank_in_a_bucket_is_the_bank_in_a_folder(
+    s3, handbook, tiny_model, tiny_embedder, capsys
+):
+    assert (
+        run(["ingest", s3, str(HANDBOOK), "--model", tiny_model, "--embedder", tiny_embedder]) == 0
+    )
     bank = Bank.open(s3)
     assert (bank.list(), bank.search("ferry")) == (handbook.list(), handbook.search("ferry"))
     options = {"abstain": False, "max_new_tokens": 3}
@@ -73,8 +77,8 @@ def test_of_several_creators_one_wins_and_all_write_to_its_store(s3):
     assert len({entry.name.split("/")[0] for entry in Bucket.at(s3).entries()}) == 2
 
 
-def test_racing_writers_leave_one_whole_version_of_each_document(s3, tiny_model):
-    encoder = Bank.create(s3, tiny_model).encoder
+def test_racing_writers_leave_one_whole_version_of_each_document(s3, tiny_model, tiny_embedder):
+    encoder = Bank.create(s3, tiny_model, embedder=tiny_embedder).encoder
 
     def write(writer):
         bank = Bank.open(s3)
@@ -107,8 +111,8 @@ def test_a_document_that_leaves_a_filter_during_a_delete_stays(s3, monkeypatch):
 
 
 @pytest.mark.parametrize("moment", ["after the last copy", "after the swap"])
-def test_no_write_is_lost_to_a_reencode(s3, tiny_model, monkeypatch, moment):
-    bank, other = Bank.create(s3, tiny_model), Bank.open(s3)
+def test_no_write_is_lost_to_a_reencode(s3, tiny_model, tiny_embedder, monkeypatch, moment):
+    bank, other = Bank.create(s3, tiny_model, embedder=tiny_embedder), Bank.open(s3)
     bank.add([Document("Tea.", "tea")])
     catch_up, passes = reencoding._catch_up, []
 
@@ -131,8 +135,10 @@ def test_reencode_copies_to_a_bucket_and_back(s3, handbook, tmp_path):
     assert handbook.reencode(s3).reencode(tmp_path / "back").list() == handbook.list()
 
 
-def test_deleted_text_goes_once_no_writer_can_need_its_version(s3, tiny_model, monkeypatch):
-    bank = Bank.create(s3, tiny_model)
+def test_deleted_text_goes_once_no_writer_can_need_its_version(
+    s3, tiny_model, tiny_embedder, monkeypatch
+):
+    bank = Bank.create(s3, tiny_model, embedder=tiny_embedder)
     bank.add([Document("XyzzyPlugh", "gone"), "Tea."])
     bank.delete(["gone"])
     bank.optimize()
@@ -166,8 +172,11 @@ def test_replicas_map_one_index_from_their_caches(s3, monkeypatch, tmp_path):
     assert READER not in "".join(traceback.format_exception(caught.value))
 
 
-def test_two_servers_share_a_bank(s3, tiny_model, serve):
-    first, second = (serve(create_app(Bank.create(s3, tiny_model, exist_ok=True))) for _ in "12")
+def test_two_servers_share_a_bank(s3, tiny_model, tiny_embedder, serve):
+    first, second = (
+        serve(create_app(Bank.create(s3, tiny_model, embedder=tiny_embedder, exist_ok=True)))
+        for _ in "12"
+    )
     documents = {"documents": [{"id": "otters", "text": "Otters swim here."}]}
     httpx.post(f"{first}/v1/documents", json=documents, timeout=60).raise_for_status()
     found = httpx.post(f"{second}/v1/search", json={"query": "otters"}, timeout=60)
@@ -198,8 +207,10 @@ def test_a_prefix_that_holds_other_files_is_left_alone(s3):
         TokenStore.create(s3, 2)
 
 
-def test_a_bank_that_lost_its_manifest_is_not_replaced_and_a_neighbour_is_not_swept(s3, tiny_model):
-    bank = Bank.create(s3, tiny_model)
+def test_a_bank_that_lost_its_manifest_is_not_replaced_and_a_neighbour_is_not_swept(
+    s3, tiny_model, tiny_embedder
+):
+    bank = Bank.create(s3, tiny_model, embedder=tiny_embedder)
     bank.add(["Tea."])
     TokenStore.create(f"{s3}/index", 2).add(["a"], [[[1, 0]]])
     bank.optimize()

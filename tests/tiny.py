@@ -108,3 +108,14 @@ def save_model(folder, architecture="llama", seed=0, template=CHAT, **changes):
     kind.from_config(CONFIGS[architecture](**changes)).save_pretrained(folder)
     make_tokenizer(template).save_pretrained(folder)
     return str(folder)
+
+
+def save_embedder(folder, seed=0):
+    """Its vector is about the mean of its tokens' own, so texts that share words are alike."""
+    torch.manual_seed(seed)
+    shape = {"hidden_size": 96, "intermediate_size": 32, "num_attention_heads": 2}
+    model = t.BertModel(t.BertConfig(vocab_size=VOCABULARY, num_hidden_layers=1, **shape))
+    model.embeddings.word_embeddings.weight.data *= 50
+    model.save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    return str(folder)

@@ -3,7 +3,7 @@
     hfystore ingest kb examples/handbook
     python examples/hopfield/transformer.py kb "What is the survey launch called?"
 
-For models with Llama's layout, such as the default one.
+For models with Granite's layout, such as the default one, or Llama's.
 """
 
 import argparse
@@ -14,10 +14,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 from hfystore import Bank, HfyError
-from hfystore.answering.answerer import Answerer
 from hfystore.answering.options import AskOptions
+from hfystore.answering.planner import Planner
 from hfystore.hopfield import Hopfield
-from hfystore.model.generator import Decoding
+from hfystore.model.decoding import Decoding
 from hfystore.model.prompt import Part, length
 from hfystore.model.split import find_layers
 
@@ -36,7 +36,8 @@ class Heads(TorchFunctionMode):
         keys, values = (
             one.repeat_interleave(queries.shape[1] // one.shape[1], 1) for one in stored
         )
-        memory = Hopfield(keys.float(), values=values, beta=queries.shape[-1] ** -0.5)
+        beta = (kwargs or {}).get("scale") or queries.shape[-1] ** -0.5
+        memory = Hopfield(keys.float(), values=values, beta=beta)
         earlier = torch.ones(keys.shape[2], keys.shape[2], dtype=torch.bool, device=keys.device)
         self.weights.append(memory.weights(queries, earlier.tril())[0])
         return memory.read(self.weights[-1][None]).to(queries.dtype)
@@ -44,15 +45,21 @@ class Heads(TorchFunctionMode):
 
 def mlp_memory(mlp: nn.Module, states: Tensor) -> tuple[Hopfield, Tensor]:
     """A gated MLP's memory and its weights: one key opens each gate, and a second scales it."""
-    memory = Hopfield(mlp.gate_proj.weight, values=mlp.down_proj.weight.T, separation=mlp.act_fn)
-    return memory, memory.weights(states) * Hopfield(mlp.up_proj.weight).scores(states)
+    if hasattr(mlp, "input_linear"):  # Granite keeps both keys in one matrix
+        (gates, scales), values = mlp.input_linear.weight.chunk(2), mlp.output_linear.weight
+        activation = mlp.activation
+    else:
+        gates, scales, values = mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight
+        activation = mlp.act_fn
+    memory = Hopfield(gates, values=values.T, separation=activation)
+    return memory, memory.weights(states) * Hopfield(scales).scores(states)
 
 
 def show(bank: Bank, question: str) -> None:
     model, options = bank.encoder.model, AskOptions(abstain=False)
     spell, top = model.vocabulary.plain.decode, model.upper.module
     prompt, as_text = (
-        Answerer(bank.edition.retriever, bank.preset, AskOptions(inject=inject, abstain=False))
+        Planner(bank.edition.retriever, bank.preset, AskOptions(inject=inject, abstain=False))
         .plan(question)
         .prompt
         for inject in ("states", "text")
@@ -63,9 +70,9 @@ def show(bank: Bank, question: str) -> None:
     injected = torch.tensor([part.states is not None for part in prompt for _ in range(len(part))])
 
     decoder, layers = find_layers(top)
-    inputs = []
-    for layer in layers:
-        layer.mlp.register_forward_pre_hook(lambda _, given: inputs.append(given[0][0]))
+    inputs, mlps = [], [getattr(layer, "shared_mlp", None) or layer.mlp for layer in layers]
+    for mlp in mlps:
+        mlp.register_forward_pre_hook(lambda _, given: inputs.append(given[0][0]))
     with Heads() as heads:
         Decoding(model.lower, model.upper).start([[*prompt, Part(answer)]])
     # [upper layers, heads, answer tokens, prompt]: the positions that choose the answer's tokens
@@ -83,8 +90,8 @@ def show(bank: Bank, question: str) -> None:
         # The memory whose value pushes hardest towards this token, and the tokens that it favours.
         direction = top.lm_head.weight[token] * decoder.norm.weight
         found = []
-        for number, (layer, states) in enumerate(zip(layers, inputs, strict=True)):
-            memory, weights = mlp_memory(layer.mlp, states[end - 1 + n])
+        for number, (mlp, states) in enumerate(zip(mlps, inputs, strict=True)):
+            memory, weights = mlp_memory(mlp, states[end - 1 + n])
             push, row = (weights * (memory.values @ direction)).max(0)
             found.append((push.item(), number, row.item(), memory.values[row] * weights[row]))
         _, number, row, value = max(found)

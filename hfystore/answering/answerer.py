@@ -1,152 +1,176 @@
-"""Retrieval, injection and decoding, put together."""
+"""From plans to answers: reading the evidence, the verdict on it, decoding and citing."""
 
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import torch
-
-from hfystore.answering.composer import Composer
+from hfystore.answering.citations import cite
+from hfystore.answering.grounding import Facts
 from hfystore.answering.options import AskOptions
-from hfystore.answering.text import AnswerText, complete
-from hfystore.model.prompt import Part, Prompt, length
+from hfystore.answering.planner import Plan, Planner
+from hfystore.answering.text import AnswerText
+from hfystore.model.generator import Generation
+from hfystore.model.prompt import Part, length
 from hfystore.records import Answer, Hit
-from hfystore.retrieval.evidence import choose_evidence, group_by_passage
-from hfystore.retrieval.recollection import Recollection
-from hfystore.retrieval.retriever import Retriever
-from hfystore.settings import ABSTENTION, Preset
+from hfystore.retrieval.verdict import log_odds, reading_signals
+from hfystore.settings import ABSTENTION
 
-_REMEMBERED_TURNS = 4  # of the history, these help to retrieve
-_REMEMBERED_CHARACTERS = 1000
+_BATCH_PROMPTS, _BATCH_TOKENS = 32, 8192
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What an answer is generated from. Without a prompt, it is an abstention."""
+class Draft:
+    """One answer in the making. Each later retrieval adds a plan."""
 
-    prompt: Prompt | None
-    citations: list[Hit]
+    def __init__(self, planner: Planner, options: AskOptions, plan: Plan) -> None:
+        self._planner, self.plans = planner, list[Plan]()
+        self._facts = Facts(planner.model.vocabulary)
+        self._is_checked = bool(plan.sources) and not planner.encoder.is_bare
+        held_to = self._facts if self._is_checked and planner.declines else None
+        self.text = AnswerText(planner.model, options.stops, held_to)
+        self.text.is_refused = plan.prompt is None
+        said = [planner.system or "", *(text for _, text in planner.history), plan.question]
+        self._facts.add("\n".join(said))  # what the user has said is no invention
+        self.follow(plan)
 
-    def answer(self, text: AnswerText | None) -> Answer:
-        if self.prompt is None or text is None:
-            return Answer(ABSTENTION, [], abstained=True, prompt_tokens=0)
-        truncated = not (text.ended or text.stopped)
-        return Answer(
-            text.shown, self.citations, False, length(self.prompt), len(text.ids), truncated
-        )
+    def follow(self, plan: Plan) -> None:
+        self.plans.append(plan)
+        for hit in plan.sources:
+            self._facts.add("\n".join(filter(None, (hit.title, hit.heading, hit.text))))
+        for excerpt in plan.evidence:
+            self._facts.add(self._planner.encoder.lead_of(excerpt.row))
+
+    @property
+    def sources(self) -> list[Hit]:
+        return _unique([hit for plan in self.plans for hit in plan.sources])
+
+    def answer(self) -> Answer:
+        first, text = self.plans[0], self.text
+        read, closest = length(first.prompt or ()), list(first.closest)
+        if text.is_refused:
+            return Answer(ABSTENTION, [], True, read, len(text.ids), closest=closest)
+        answer = Answer(text.shown, [], False, read, len(text.ids), text.is_cut)
+        if self._is_checked and self._facts.lacking(text.shown, text.is_cut):
+            return replace(answer, closest=closest)  # with `abstain` off it is shown, but not cited
+        evidence = [excerpt for plan in self.plans for excerpt in plan.evidence]
+        cited = cite(text.shown, first.question, evidence) if evidence else self.sources
+        return replace(answer, citations=_unique(cited))
 
 
 class Answerer:
-    def __init__(self, retriever: Retriever, preset: Preset, options: AskOptions) -> None:
-        self._retriever, self._options = retriever, options
-        self._encoder, self._model = retriever.encoder, retriever.encoder.model
-        self._inject, self._adapter = options.inject or preset.inject, None
-        if options.adapter is not None:
-            from hfystore.answering.adapter import load_adapter
+    def __init__(self, planner: Planner, options: AskOptions) -> None:
+        self._planner, self._options, self._model = planner, options, planner.model
 
-            self._adapter = load_adapter(self._encoder, options.adapter)
-            self._inject, self._model = "aligned", self._adapter.model
-        self._steps = preset.steps.overridden(options.alpha, options.beta, options.steps, options.k)
-        self._system, self._history = options.conversation()
-
-    def plan(self, question: str, so_far: str = "") -> Plan:
-        """Retrieve for a question, and for the answer `so_far` if there is one."""
-        options, room = self._options, self._options.max_new_tokens
-        composer = Composer(self._encoder, question, self._system, self._history)
-        if self._inject == "none":
-            return Plan(composer.fitted(lambda fit, _: fit.bare(), 0, room)[0], [])
-
-        said = [so_far, *(text for _, text in reversed(self._history[-_REMEMBERED_TURNS:]))]
-        context = [text[-_REMEMBERED_CHARACTERS:] for text in said if text.strip()]
-        judge = options.abstain and not (so_far or self._encoder.is_bare)
-        found = self._retriever.recollect(
-            question, context, self._steps, options.where, options.hops, judge
-        )
-        if judge and not found[0].has_evidence:
-            return Plan(None, [])
-
-        if self._inject == "aligned" and found[0].rows:
-            read = self._adapter.read if self._adapter else Recollection.read
-            states, sources = zip(*(read(one) for one in found if one.rows), strict=True)
-            state = torch.cat(states)
-            prompt, _ = composer.fitted(lambda fit, _: fit.with_aligned(state), 1, room)
-            return Plan(prompt, _unique([hit for hits in sources for hit in hits]))
-
-        evidence = choose_evidence(found, options.evidence_tokens * (2 + options.hops) // 2)
-        evidence[:1] = [best.cut_to(composer.spare(room)) for best in evidence[:1]]
-        as_text = self._inject == "text"
-        prompt, kept = composer.fitted(
-            lambda fit, count: fit.with_evidence(evidence[:count], as_text), len(evidence), room
-        )
-        excerpts = group_by_passage(evidence[:kept])
-        return Plan(prompt, [hit for excerpt in excerpts for hit in excerpt.citations()])
+    def draft(self, question: str) -> Draft:
+        return Draft(self._planner, self._options, self._planner.plan(question))
 
     def stream(self, question: str) -> "AnswerStream":
-        return AnswerStream(self, question)
+        return AnswerStream(draft := self.draft(question), self._write(draft))
 
     def answer_all(self, questions: Sequence[str]) -> list[Answer]:
         """Decodes in batches, which is several times faster than one at a time."""
         if self._options.retrieve_every:
             return [self.stream(question).finish() for question in questions]
-        plans = [self.plan(question) for question in questions]
-        prompts = [plan.prompt for plan in plans if plan.prompt is not None]
-        texts = iter(complete(self._model, prompts, self._options))
-        return [plan.answer(None if plan.prompt is None else next(texts)) for plan in plans]
+        # A plan holds its evidence's states, so only so many are made at a time.
+        groups = (questions[at : at + 256] for at in range(0, len(questions), 256))
+        return [one for group in groups for one in self.complete(list(map(self.draft, group)))]
 
-    def write(self, question: str, plans: list[Plan]) -> Generator[str, None, AnswerText | None]:
-        """The answer in pieces. Each later retrieval adds its plan to `plans`."""
-        options, model = self._options, self._model
-        if (prompt := plans[0].prompt) is None:
-            yield ABSTENTION
-            return None
-        text = AnswerText(model, options.stops)
-        again = options.retrieve_every if self._inject != "none" else None
-        while (
-            left := min(options.max_new_tokens - len(text.ids), model.window - length(prompt))
-        ) > 0:
-            seed = None if options.seed is None else (int(options.seed) + len(text.ids)) % 2**63
-            steps = model.generate([prompt], left, replace(options, seed=seed))
-            count = 0
-            for count, (token,) in enumerate(steps, 1):
+    def complete(self, drafts: Sequence[Draft]) -> list[Answer]:
+        for batch in self._batches([draft for draft in drafts if not draft.text.is_over]):
+            room = self._room(batch[0])
+            steps = self._start(batch, room)
+            for tokens in steps:
+                for n, (draft, token) in enumerate(zip(batch, tokens, strict=True)):
+                    if token is not None:
+                        draft.text.add(token)
+                        if draft.text.is_over:
+                            steps.end(n)
+            for draft in batch:
+                draft.text.finish(ran_out=len(draft.text.ids) == room)
+        return [draft.answer() for draft in drafts]
+
+    def _write(self, draft: Draft) -> Iterator[str]:
+        text, first = draft.text, draft.plans[0]
+        again = self._options.retrieve_every if first.sources else None
+        while not text.is_over:
+            room, count = self._room(draft), 0
+            for count, (token,) in enumerate(self._start([draft], room) if room else (), 1):
                 assert token is not None
-                if piece := text.add(token):
-                    yield piece
-                if text.stopped or (again and again <= count < left and text.ends_sentence()):
+                yield from text.add(token)
+                if text.is_over or (again and again <= count < room and text.ends_sentence()):
                     break
             else:
-                text.ended = count < left
+                yield from text.finish(ran_out=count == room)
                 break
-            if text.stopped:
-                break
-            plans.append(self.plan(question, text.shown))
-            prompt = [*(plans[-1].prompt or ()), Part(list(text.ids))]
-        if piece := text.finish():
-            yield piece
-        return text
+            if text.is_over:
+                yield from text.finish(ran_out=False)
+            else:
+                draft.follow(self._planner.plan(first.question, text.written))
+        if text.is_refused:
+            yield ABSTENTION
+
+    def _start(self, drafts: Sequence[Draft], room: int) -> Generation:
+        """Read the prompts, and end at once the answers whose evidence does not answer."""
+        plans, written = [draft.plans[-1] for draft in drafts], drafts[0].text.ids
+        prompts = [[*(plan.prompt or ()), Part(list(written))] for plan in plans]
+        blind = [[*plan.blind, Part(list(written))] for plan in plans if plan.blind]
+        options, planner = self._options, self._planner
+        if options.seed is not None:
+            options = replace(options, seed=(int(options.seed) + len(written)) % 2**63)
+        reading = planner.reading if planner.declines and not written else None
+        watch = reading.layer if reading else None
+        steps = self._model.generate(prompts, room, options, blind, written, watch)
+        if reading and steps.watched is not None:
+            for n, (draft, plan, state) in enumerate(
+                zip(drafts, plans, steps.watched, strict=True)
+            ):
+                odds = log_odds(reading, reading_signals(state, plan.match))
+                if plan.evidence and odds < reading.bar:
+                    draft.text.is_refused = True
+                    steps.end(n)
+        return steps
+
+    def _room(self, draft: Draft) -> int:
+        """How many more tokens its answer may take."""
+        in_window = self._model.window - length(draft.plans[-1].prompt or ())
+        return max(0, min(self._options.max_new_tokens, in_window) - len(draft.text.ids))
+
+    def _batches(self, drafts: list[Draft]) -> Iterator[list[Draft]]:
+        """Of about equal length. One that the window cuts short goes alone, not to cut others."""
+        for has_blind in (True, False):
+            waiting = [one for one in drafts if bool(one.plans[0].blind) == has_blind]
+            waiting.sort(key=lambda one: -length(one.plans[0].prompt or ()))
+            while waiting:
+                size = min(
+                    _BATCH_PROMPTS, _BATCH_TOKENS // length(waiting[0].plans[0].prompt or ())
+                )
+                size = max(1, size) if self._room(waiting[0]) == self._options.max_new_tokens else 1
+                yield waiting[:size]
+                waiting = waiting[size:]
 
 
 class AnswerStream:
     """An answer's text in pieces. `answer` is None until the last piece has been taken."""
 
-    def __init__(self, answerer: Answerer, question: str) -> None:
+    def __init__(self, draft: Draft, pieces: Iterator[str]) -> None:
         self.answer: Answer | None = None
-        self._plans = [answerer.plan(question)]
-        self._pieces = answerer.write(question, self._plans)
+        self._draft, self._pieces, self._ahead = draft, pieces, list[str]()
 
     @property
     def citations(self) -> list[Hit]:
-        """What has been injected so far."""
-        return _unique([hit for plan in self._plans for hit in plan.citations])
+        """What has been injected so far, unless it is declined; at the end, the answer's own."""
+        if self.answer:
+            return self.answer.citations
+        if not (self._draft.text.ids or self._ahead):  # the verdict comes with the first piece
+            self._ahead = [piece] if (piece := next(self._pieces, None)) else []
+        return [] if self._draft.text.is_refused else self._draft.sources
 
     def __iter__(self) -> "AnswerStream":
         return self
 
     def __next__(self) -> str:
-        try:
-            return next(self._pieces)
-        except StopIteration as end:
-            whole = replace(self._plans[0], citations=self.citations)
-            self.answer = self.answer or whole.answer(end.value)
-            raise StopIteration from None
+        if (piece := self._ahead.pop() if self._ahead else next(self._pieces, None)) is None:
+            self.answer = self.answer or self._draft.answer()
+            raise StopIteration
+        return piece
 
     def finish(self) -> Answer:
         """Run to the end."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from hfystore.errors import WindowError
 from hfystore.model.prompt import Content, Part, Prompt, Turn, length
 from hfystore.retrieval.encoder import Encoder
-from hfystore.retrieval.evidence import Sentence, group_by_passage
+from hfystore.retrieval.evidence import Excerpt
 
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Based on the text above, answer this question:"
@@ -29,22 +29,23 @@ class Composer:
         system = SYSTEM if self.system is None else self.system
         return self._render([*above, f"{INSTRUCTION} {self.question}"], system)
 
+    def with_passages(self, passages: Sequence[str | Part]) -> Prompt:
+        return self.with_context([piece for one in passages for piece in ("\n\n", one)][1:])
+
     def bare(self) -> Prompt:
         """The question alone."""
         if self.always_instruct:
             return self.with_context([])
         return self._render([self.question], self.system)
 
-    def with_evidence(self, evidence: Sequence[Sentence], as_text: bool) -> Prompt:
-        context: list[str | Part] = []
-        for excerpt in group_by_passage(evidence):
-            row, positions = excerpt.row, excerpt.positions()
-            if as_text:
-                part = Part(row["tokens"][positions].tolist())
-            else:
-                part = Part(states=self.encoder.states(row, positions))
-            context += ["\n\n", part] if context else [part]
-        return self.with_context(context) if context else self.bare()
+    def with_evidence(self, evidence: Sequence[Excerpt], as_text: bool) -> Prompt:
+        parts = [
+            Part(excerpt.row["tokens"][excerpt.positions()].tolist())
+            if as_text
+            else Part(states=self.encoder.states(excerpt.row, excerpt.positions()))
+            for excerpt in evidence
+        ]
+        return self.with_passages(parts) if parts else self.bare()
 
     def with_aligned(self, state: Tensor) -> Prompt:
         """The article's placeholders pass through the lower layers; ours are a gap."""
@@ -61,18 +62,18 @@ class Composer:
 
     def spare(self, new_tokens: int) -> int:
         """The tokens of evidence that fit beside the question and its answer, without history."""
-        return self._limit(new_tokens) - length(replace(self, history=()).with_context([Part()]))
+        return self._limit(new_tokens) - length(replace(self, history=()).with_passages([Part()]))
 
     def fitted(
         self, build: Callable[["Composer", int], Prompt], pieces: int, new_tokens: int
-    ) -> tuple[Prompt, int]:
-        """A prompt that leaves room to answer, and how many `pieces` of evidence it holds.
+    ) -> tuple["Composer", int]:
+        """With as much history, and as many `pieces` of evidence, as leave room to answer.
 
         The strongest piece comes before the history, and the newest history before other pieces.
         """
         window, limit = self.encoder.model.window, self._limit(new_tokens)
-        if length(prompt := build(self, pieces)) <= limit:
-            return prompt, pieces
+        if length(build(self, pieces)) <= limit:
+            return self, pieces
         fewest = min(pieces, 1)
         starts = [n for n, (role, _) in enumerate(self.history) if role == "user"]
         composer = replace(self, history=())
@@ -88,7 +89,7 @@ class Composer:
             composer = longer
         while pieces > fewest and length(build(composer, pieces)) > limit:
             pieces -= 1
-        return build(composer, pieces), pieces
+        return composer, pieces
 
     def _limit(self, new_tokens: int) -> int:
         window = self.encoder.model.window

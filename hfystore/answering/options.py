@@ -11,7 +11,8 @@ from hfystore.settings import INJECT_MODES, MOST_HOPS, Pair
 from hfystore.store.filters import Where
 from hfystore.values import check_text
 
-_ROLES = ("system", "user", "assistant")
+_ROLES = {role: role for role in ("system", "user", "assistant")}
+_ROLES |= {"human": "user", "ai": "assistant"}  # LangChain's names
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class AskOptions(Sampling):
     alpha: Pair | None = None
     beta: Pair | None = None
     steps: int | None = None
-    evidence_tokens: int = 192  # the most that is injected; half as much again for each hop
+    evidence_tokens: int = 448  # the most that is injected; half as much again for each hop
     history: Sequence[Any] | None = None  # chat messages, or (question, answer) pairs
     system: str | None = None
     stop: str | Sequence[str] | None = None
@@ -76,12 +77,17 @@ class AskOptions(Sampling):
 
 
 def _turns(entry: Any) -> list[tuple[str, Any]]:
-    if isinstance(entry, Mapping) and entry.get("role") in _ROLES:
-        return [(entry["role"], entry.get("content"))]
+    if isinstance(entry, Mapping) and (role := _role(entry.get("role"))):
+        return [(role, entry.get("content"))]
     if isinstance(entry, list | tuple) and len(entry) == 2:
         first, second = entry
-        return [(first, second)] if first in _ROLES else [("user", first), ("assistant", second)]
+        role = _role(first)
+        return [(role, second)] if role else [("user", first), ("assistant", second)]
     raise InputError(
         "history holds {'role': 'user', 'assistant' or 'system', 'content': text} messages "
         f"or (question, answer) pairs, not {repr(entry)[:80]}"
     )
+
+
+def _role(name: object) -> str | None:
+    return _ROLES.get(name) if isinstance(name, str) else None

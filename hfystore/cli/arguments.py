@@ -26,6 +26,9 @@ Model = Annotated[str | None, typer.Option(help="A model on the Hugging Face hub
 SameModel = Annotated[
     str | None, typer.Option("--model", help="Another place of the bank's model.")
 ]
+Embedder = Annotated[
+    str | None, typer.Option(help="The sentence encoder's name or folder; none for one model only.")
+]
 Layer = Annotated[int | None, typer.Option(help="How many layers run below the split.")]
 Preset = Annotated[str | None, typer.Option(help="grounded (the default) or paper.")]
 KeysOnly = Annotated[

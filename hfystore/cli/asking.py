@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Shortlist = Annotated[int | None, typer.Option("-k", help="Passages to choose the evidence from.")]
 NewTokens = Annotated[int, typer.Option(help="The longest answer.")]
-Abstain = Annotated[bool, typer.Option(help="Decline when the bank has no evidence.")]
+Abstain = Annotated[bool, typer.Option(help="Decline when the evidence does not answer.")]
 System = Annotated[str | None, typer.Option(help="A system prompt.")]
 Stop = Annotated[list[str] | None, typer.Option(help="End the answer before this text.")]
 Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
@@ -149,7 +149,7 @@ def _answer(bank: "Bank", question: str, options: dict[str, Any], as_json: bool)
     for piece in stream:
         show(piece, end="")
     show()
-    show_sources((answer := stream.finish()).citations)
+    show_sources(answer := stream.finish())
     return answer
 
 

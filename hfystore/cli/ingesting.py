@@ -27,6 +27,7 @@ def ingest(
     bank: a.BankPath,
     paths: Paths,
     model: a.Model = None,
+    embedder: a.Embedder = None,
     layer: a.Layer = None,
     preset: a.Preset = None,
     keys_only: a.KeysOnly = None,
@@ -57,9 +58,16 @@ def ingest(
     if not locate(bank).has_store():
         report = report_if_unreadable(list_files(given, hidden, ignored))
     if report is None:
-        trust = a.TRUSTED.get()
         opened = Bank.create(
-            bank, model, layer, preset, device, True, keys_only=keys_only, trust_remote_code=trust
+            bank,
+            model,
+            layer,
+            preset,
+            device,
+            True,
+            embedder=embedder,
+            keys_only=keys_only,
+            trust_remote_code=a.TRUSTED.get(),
         )
         with opened, progress_bar() as bar, redirect_stdout(sys.stderr):  # where Ray prints
             report = opened.ingest(

@@ -40,17 +40,25 @@ def reencode(
     bank: a.BankPath,
     to: Target = None,
     model: a.Model = None,
+    embedder: a.Embedder = None,
     layer: a.Layer = None,
     preset: a.Preset = None,
     keys_only: a.KeysOnly = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
 ) -> None:
-    """Move a bank to another model, layer or preset. It stays usable meanwhile."""
+    """Move a bank to another model, embedder, layer or preset. It stays usable meanwhile."""
     with a.open_bank(bank, device) as old:
         with progress_bar() as bar:
             new = old.reencode(
-                to, model, layer, preset, device, keys_only=keys_only, on_progress=bar
+                to,
+                model,
+                layer,
+                preset,
+                device,
+                embedder=embedder,
+                keys_only=keys_only,
+                on_progress=bar,
             )
         _show_info(new.info(), as_json)
 

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from hfystore.records import Hit
+from hfystore.records import Answer, Hit
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _EXCERPT = 400  # characters
@@ -69,8 +69,8 @@ def show_hit(rank: int, hit: Hit, marks: list[tuple[int, int]], full: bool) -> N
     console.print(body, end="\n\n")
 
 
-def show_sources(citations: Sequence[Hit]) -> None:
-    if citations:
-        show("\nSources:")
-    for number, hit in enumerate(citations, 1):
+def show_sources(answer: Answer) -> None:
+    if hits := answer.citations or answer.closest:
+        show("\nSources:" if answer.citations else "\nClosest passages:")
+    for number, hit in enumerate(hits, 1):
         show(f"[{number}] {place(hit)}\n    {' '.join(hit.text.split())[:_EXCERPT]}")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from hfystore.answering.answerer import Answerer
 from hfystore.answering.options import AskOptions
+from hfystore.answering.planner import Planner
 from hfystore.bank import Bank
 from hfystore.errors import InputError, check_count
 from hfystore.evaluation import beir
@@ -16,7 +16,7 @@ from hfystore.evaluation.report import score_rankings
 from hfystore.model.checkpoint import Checkpoint
 from hfystore.records import Document
 from hfystore.retrieval.ranking import Searcher
-from hfystore.store.view import View
+from hfystore.settings import NO_EMBEDDER
 
 _LAYERS = (1, 2, 3, 4, 6, 8, 12, 16)
 _RANKED, _ANSWERED = 60, 16  # questions
@@ -47,7 +47,7 @@ def measure_layers(
     for layer in layers or [n for n in _LAYERS if n <= max(1, depth // 2)]:
         with (
             tempfile.TemporaryDirectory() as folder,
-            Bank.create(folder, model, layer, device=device) as bank,
+            Bank.create(folder, model, layer, device=device, embedder=NO_EMBEDDER) as bank,
         ):
             bank.add(documents)
             answered = beir.sample(questions, _ANSWERED)
@@ -72,28 +72,26 @@ def _sample_of(data: Path) -> tuple[list[Document], list[beir.Question]]:
 
 
 def _ndcg_of_keys(bank: Bank, questions: Sequence[beir.Question]) -> float:
-    def rank(view: View) -> list[list[str]]:
-        searcher, rankings = Searcher(view, bank.encoder, exact=True), []
+    def rank(searcher: Searcher) -> list[list[str]]:
+        rankings = []
         for question in bank.encoder.questions([q.text for q in questions]):
             query = searcher.query(question)
             query = replace(
                 query, terms=query.terms[:0], term_weights=query.term_weights[:0], fragments=0
             )
             ranking = searcher.one_per_document(searcher.rank(searcher.scorer(query), 10))
-            rankings.append(view.snapshot.values("id", ranking.rows[:10]))
+            rankings.append(searcher.view.snapshot.values("id", ranking.rows[:10]))
         return rankings
 
-    return score_rankings(bank.store.read(rank), questions)["ndcg@10"]
+    return score_rankings(bank.edition.retriever.read(rank, exact=True), questions)["ndcg@10"]
 
 
 def _loss(bank: Bank, questions: Sequence[beir.Question], inject: str) -> float:
-    answerer = Answerer(
-        bank.edition.retriever, bank.preset, AskOptions(inject=inject, abstain=False)
-    )
+    planner = Planner(bank.edition.retriever, bank.preset, AskOptions(inject=inject, abstain=False))
     model = bank.encoder.model
     return fmean(
         model.losses(
-            [answerer.plan(q.text).prompt or ()], [model.vocabulary.ids(q.answers[0])]
+            [planner.plan(q.text).prompt or ()], [model.vocabulary.ids(q.answers[0])]
         ).item()
         for q in questions
     )

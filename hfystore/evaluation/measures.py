@@ -12,6 +12,9 @@ from ir_measures import RR, R, nDCG
 
 _ARTICLES = {"a", "an", "the"}
 _WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]+")
+_PUNCTUATION = regex.compile(r"(?!(?<=\d)\.\d)[\p{P}\p{S}]")  # but for a decimal point
+_GROUPING = regex.compile(r"(?<=\d),(?=\d{3})")
+_LONGEST_PHRASE = 5  # words
 
 
 def ranking_measures(
@@ -47,6 +50,20 @@ def contains(answer: str, golds: Sequence[str]) -> bool:
     """
     said = f" {' '.join(answer_words(answer))} "
     return any(f" {' '.join(words)} " in said for words in map(answer_words, golds) if words)
+
+
+def answers_match(answer: str, golds: Sequence[str]) -> bool:
+    """As `contains`, however punctuation is spaced. Of a gold sentence, 3/4 of the words will do.
+
+    >>> answers_match("By 6-7% a year.", ["6 - 7 %"]), answers_match("It was 1,496.", ["496"])
+    (True, False)
+    """
+    said, *wanted = (_PUNCTUATION.sub(" ", _GROUPING.sub("", text)) for text in (answer, *golds))
+    words = set(answer_words(said))
+    return contains(said, wanted) or any(
+        len(gold) > _LONGEST_PHRASE and np.mean([word in words for word in gold]) >= 0.75
+        for gold in map(answer_words, wanted)
+    )
 
 
 def token_f1(answer: str, golds: Sequence[str]) -> float:

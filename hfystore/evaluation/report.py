@@ -7,8 +7,11 @@ from hfystore.bank import Bank
 from hfystore.errors import InputError
 from hfystore.evaluation.beir import Question
 from hfystore.evaluation.measures import contains, interval, ranking_measures, token_f1
+from hfystore.model.language_model import LanguageModel
+from hfystore.model.prompt import Prompt, length
 
 ANSWER_TOKENS = 48
+_BATCH = 16
 
 
 def evaluate_ranking(bank: Bank, questions: Sequence[Question], **options: Any) -> dict[str, float]:
@@ -43,3 +46,14 @@ def mark_answers(texts: Sequence[str], questions: Sequence[Question]) -> dict[st
         "contained": [contains(*pair) for pair in pairs],
         "f1": [token_f1(*pair) for pair in pairs],
     }
+
+
+def completions(model: LanguageModel, prompts: Sequence[Prompt], tokens: int) -> list[str]:
+    """Plain greedy answers to prompts of any kind: nothing is judged or declined."""
+    ids = [list[int]() for _ in prompts]
+    order = sorted(range(len(prompts)), key=lambda n: length(prompts[n]))
+    for batch in (order[at : at + _BATCH] for at in range(0, len(order), _BATCH)):
+        for step in model.generate([prompts[n] for n in batch], tokens):
+            for n, token in zip(batch, step, strict=True):
+                ids[n] += [] if token is None else [token]
+    return [model.vocabulary.plain.decode(own).strip() for own in ids]

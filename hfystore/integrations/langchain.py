@@ -202,6 +202,7 @@ class ChatHfy(BaseChatModel):
         about = {
             "citations": list(map(asdict, answer.citations)),
             "abstained": answer.abstained,
+            "closest": list(map(asdict, answer.closest)),
             "finish_reason": "length" if answer.truncated else "stop",
             "model_name": self.bank.identity.name,
         }

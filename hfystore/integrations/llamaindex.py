@@ -89,7 +89,8 @@ class HfyQueryEngine(BaseQueryEngine):
             return responses.StreamingResponse(pieces, list(map(_node, stream.citations)))
         answer = stream.finish()
         nodes = list(map(_node, answer.citations))
-        return responses.Response(answer.text, nodes, {"abstained": answer.abstained})
+        about = {"abstained": answer.abstained, "closest": list(map(_node, answer.closest))}
+        return responses.Response(answer.text, nodes, about)
 
     async def _aquery(self, query_bundle: QueryBundle) -> Any:
         response = await asyncio.to_thread(self._query, query_bundle)

@@ -80,7 +80,7 @@ def gather(edition: Edition, pairs: Sequence[Any]) -> list[Example]:
             ids = [*encoder.model.vocabulary.ids(answer), encoder.model.end_of_turn]
             yield Example(question.text, ids, found, list(_places(answer, rows)))
 
-    return edition.store.read(lambda view: list(search(Searcher(view, encoder))))
+    return edition.retriever.read(lambda searcher: list(search(searcher)))
 
 
 def warm_up(adapter: Adapter, examples: Sequence[Example], steps: int) -> None:

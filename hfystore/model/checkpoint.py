@@ -2,20 +2,18 @@
 
 import copy
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
-from hfystore.errors import HfyError, ModelError, check_count, first_line
+from hfystore.errors import HfyError, check_count, first_line
 from hfystore.model.packing import pack_linear_layers
+from hfystore.model.source import Source
 from hfystore.model.split import Lower, Upper, find_layers, keep_layers, refuse
 
 
@@ -23,17 +21,13 @@ class Checkpoint:
     """One revision of a model. Weights come from safetensors only; its code runs if trusted."""
 
     def __init__(self, name: str, revision: str | None = None, trust: bool = False) -> None:
-        local = Path(os.path.expanduser(name))  # noqa: PTH111  Path's raises for an unknown user
-        self.name = str(local.resolve()) if local.is_dir() else name
-        with self._loading():
-            if revision is None and not local.is_dir():
-                revision = Path(hf_hub_download(name, "config.json")).parent.name
-            self.revision = revision
-            self._source = {"revision": revision, "trust_remote_code": trust is True}
-            self.config = AutoConfig.from_pretrained(self.name, **self._source)
+        self._source = Source(name, revision, trust)
+        self.name, self.revision = self._source.name, self._source.revision
+        with self._source.loading():
+            self.config = AutoConfig.from_pretrained(self.name, **self._source.options)
             self.config._attn_implementation = None  # it can name a kernel to fetch from the hub
             self._check_architecture()
-            self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self._source)
+            self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self._source.options)
         text = self.config.get_text_config(decoder=True)
         self.depth: int = text.num_hidden_layers
         self.width: int = text.hidden_size
@@ -70,18 +64,7 @@ class Checkpoint:
     def _weights(self, dtype: torch.dtype | str, layers: int) -> PreTrainedModel:
         config = copy.deepcopy(self.config)
         keep_layers(config, slice(layers))
-        with self._loading():
-            model, report = AutoModelForCausalLM.from_pretrained(
-                self.name,
-                config=config,
-                dtype=dtype,
-                use_safetensors=True,
-                output_loading_info=True,
-                **self._source,
-            )
-        if report["missing_keys"]:  # transformers would fill them at random
-            raise ModelError(f"model {self.name} lacks the weight {min(report['missing_keys'])}")
-        return model.requires_grad_(False)
+        return self._source.weights(AutoModelForCausalLM, config, dtype)
 
     def _check_architecture(self) -> None:
         config = self.config
@@ -112,28 +95,6 @@ class Checkpoint:
             raise
         except Exception as error:  # a foreign forward can fail in any way
             raise refuse(self.config, first_line(error)) from error
-
-    @contextmanager
-    def _loading(self) -> Iterator[None]:
-        """Silence the report of the layers that were left out, and name the model in errors."""
-        log = transformers.logging
-        level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-        log.set_verbosity_error()
-        hook = log.set_tqdm_hook(_quiet_bar) if bars else None
-        try:
-            yield
-        except HfyError:
-            raise
-        except Exception as error:  # the hub, safetensors and tokenizers share no base class
-            raise ModelError(f"cannot load model {self.name!r}: {first_line(error)}") from error
-        finally:
-            log.set_verbosity(level)
-            if bars:
-                log.set_tqdm_hook(hook)
-
-
-def _quiet_bar(factory, args, kwargs):  # type: ignore[no-untyped-def]
-    return factory(*args, **{**kwargs, "disable": True})
 
 
 def _probe(lower: Lower) -> torch.Tensor:

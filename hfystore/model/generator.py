@@ -1,11 +1,9 @@
-"""Decoding from prompts that hold injected states."""
+"""Choosing the tokens of a batch of answers."""
 
 from collections.abc import Collection, Iterator, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 from transformers import (
     LogitsProcessorList,
     RepetitionPenaltyLogitsProcessor,
@@ -14,79 +12,78 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from hfystore.model.prompt import Prompt, length
+from hfystore.model.decoding import Decoding
+from hfystore.model.prompt import Prompt
 from hfystore.model.sampling import Sampling
-from hfystore.model.split import Lower, Upper
+
+_PLAUSIBLE = 2.3  # nats below the likeliest token; contrast must not lift any other
 
 
-class Decoding:
-    """A batch of prompts on their way through both halves, padded on the left."""
+class Generation(Iterator[list[int | None]]):
+    """Reads the prompts at once. Each step then gives a token for each, or None once it has ended.
 
-    def __init__(self, lower: Lower, upper: Upper) -> None:
-        self._lower, self._upper = lower, upper
-        self._lower_cache, self._upper_cache = lower.new_cache(), upper.new_cache()
+    `blind` are the same prompts without their evidence. Tokens that owe their likelihood to the
+    evidence are then preferred: context-aware decoding (Shi et al., 2023).
+    """
 
-    def start(self, prompts: Sequence[Prompt], last: int = 1) -> Tensor:
-        """Read the prompts; returns logits of their `last` positions, [batch, last, vocabulary].
+    def __init__(
+        self,
+        decoding: Decoding,
+        prompts: Sequence[Prompt],
+        max_new_tokens: int,
+        end_ids: Collection[int] = (),
+        sampling: Sampling | None = None,
+        blind: Sequence[Prompt] = (),
+        written: Sequence[int] = (),
+    ) -> None:
+        """`written` is an earlier part of the answer, for the penalties."""
+        self._decoding, self._left, self._end_ids = decoding, max_new_tokens, end_ids
+        self._copies = 2 if blind else 1
+        with torch.inference_mode():
+            self._logits = decoding.start([*prompts, *blind])[:, -1]
+        self.watched = None if decoding.watched is None else decoding.watched[: len(prompts)]
+        device = self._logits.device
+        self._choose = _Chooser(sampling or Sampling(), device)
+        self._chosen = torch.tensor([written] * len(prompts), dtype=torch.long, device=device)
+        self._rows = list(range(len(prompts)))  # the prompts that are still in the batch
+        self._ended, self._is_started = [False] * len(prompts), False
 
-        Gradients reach injected states, if the upper half was loaded for training.
-        """
-        device = self._lower.module.device
-        ids, seen = zip(*(_visible(prompt, device) for prompt in prompts), strict=True)
-        self._lower_mask = _stack([torch.ones_like(row) for row in ids])
-        below = self._lower(_stack(ids), _stack(seen), self._lower_mask, self._lower_cache)
-
-        rows = [
-            _inject(prompt, own[-len(positions) :], positions)
-            for prompt, own, positions in zip(prompts, below, seen, strict=True)
-        ]
-        everywhere = [torch.arange(len(row), device=device) for row in rows]
-        self._upper_mask = _stack([torch.ones_like(row) for row in everywhere])
-        positions = _stack(everywhere)
-        self._position = positions[:, -1:]
-        return self._upper(_stack(rows), positions, self._upper_mask, self._upper_cache, last)
+    def end(self, prompt: int) -> None:
+        """Give this prompt no more tokens."""
+        self._ended[prompt] = True
 
     @torch.inference_mode()
-    def advance(self, tokens: Tensor) -> Tensor:
-        """Append one token to each row: [batch] -> logits [batch, 1, vocabulary]."""
-        self._position = self._position + 1
-        self._lower_mask = pad(self._lower_mask, (0, 1), value=1)
-        self._upper_mask = pad(self._upper_mask, (0, 1), value=1)
-        states = self._lower(tokens[:, None], self._position, self._lower_mask, self._lower_cache)
-        return self._upper(states, self._position, self._upper_mask, self._upper_cache)
+    def __next__(self) -> list[int | None]:
+        if not self._left or all(self._ended):
+            raise StopIteration
+        if self._is_started:
+            self._drop_ended()
+            self._logits = self._decoding.advance(self._chosen[:, -1].repeat(self._copies))[:, -1]
+        tokens = self._choose(self._chosen, *self._logits.chunk(self._copies))
+        self._chosen = torch.cat([self._chosen, tokens[:, None]], 1)
+        self._left, self._is_started = self._left - 1, True
+        step: list[int | None] = [None] * len(self._ended)
+        for prompt, token in zip(self._rows, tokens.tolist(), strict=True):
+            self._ended[prompt] |= token in self._end_ids
+            step[prompt] = None if self._ended[prompt] else token
+        if all(self._ended):
+            raise StopIteration
+        return step
 
-
-def generate(
-    lower: Lower,
-    upper: Upper,
-    prompts: Sequence[Prompt],
-    max_new_tokens: int,
-    end_ids: Collection[int] = (),
-    sampling: Sampling | None = None,
-) -> Iterator[list[int | None]]:
-    """Yield each step's token for every prompt; None for one that has ended."""
-    choose = _Chooser(sampling or Sampling(), lower.module.device)
-    decoding = Decoding(lower, upper)
-    with torch.inference_mode():
-        logits = decoding.start(prompts)
-    ended = [False] * len(prompts)
-    for step in range(1, max_new_tokens + 1):
-        tokens = choose(logits[:, -1])
-        chosen = tokens.tolist()
-        ended = [done or token in end_ids for done, token in zip(ended, chosen, strict=True)]
-        if all(ended):
-            return
-        yield [None if done else token for done, token in zip(ended, chosen, strict=True)]
-        if step < max_new_tokens:
-            logits = decoding.advance(tokens)
+    def _drop_ended(self) -> None:
+        """That copies the caches, so it waits until a quarter of the batch has ended."""
+        live = [n for n, prompt in enumerate(self._rows) if not self._ended[prompt]]
+        if len(live) <= 0.75 * len(self._rows):
+            rows = [copy * len(self._rows) + n for copy in range(self._copies) for n in live]
+            self._decoding.keep(torch.tensor(rows, device=self._chosen.device))
+            self._rows, self._chosen = [self._rows[n] for n in live], self._chosen[live]
 
 
 class _Chooser:
     """Logits [batch, vocabulary] to tokens [batch]."""
 
     def __init__(self, sampling: Sampling, device: torch.device) -> None:
-        self._chosen: list[Tensor] = []
-        self._greedy = sampling.temperature == 0
+        self._greedy, self._contrast = sampling.temperature == 0, sampling.contrast
         self._penalty = RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty))
         self._each, self._once = sampling.frequency_penalty, sampling.presence_penalty
         self._warpers = LogitsProcessorList()
@@ -102,47 +99,19 @@ class _Chooser:
         else:
             self._random.manual_seed(int(sampling.seed))
 
-    @torch.inference_mode()
-    def __call__(self, logits: Tensor) -> Tensor:
+    def __call__(self, chosen: Tensor, logits: Tensor, blind: Tensor | None = None) -> Tensor:
+        """`chosen` [batch, steps] is the answer so far."""
+        gain = None if blind is None else logits.log_softmax(-1) - blind.log_softmax(-1)
         # The penalty covers the answer alone: copying from the prompt is what we want.
-        if self._chosen and self._penalty.penalty != 1:
-            logits = self._penalty(torch.stack(self._chosen, 1), logits)
-        if self._chosen and (self._each or self._once):
-            chosen = torch.stack(self._chosen, 1)
+        if chosen.numel() and self._penalty.penalty != 1:
+            logits = self._penalty(chosen, logits)
+        if self._each or self._once:
             counts = torch.zeros_like(logits).scatter_add_(1, chosen, logits.new_ones(chosen.shape))
             logits = logits - self._each * counts - self._once * (counts > 0)
+        if gain is not None:
+            is_unlikely = logits < logits.amax(-1, keepdim=True) - _PLAUSIBLE
+            logits = (logits + self._contrast * gain).masked_fill(is_unlikely, -torch.inf)
         if self._greedy:
-            tokens = logits.argmax(-1)
-        else:
-            odds = self._warpers(None, logits).softmax(-1)
-            tokens = torch.multinomial(odds, 1, generator=self._random)[:, 0]
-        self._chosen.append(tokens)
-        return tokens
-
-
-def _visible(prompt: Prompt, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The ids that the lower layers see, and their positions, which jump over each gap."""
-    ids: list[int] = []
-    positions: list[int] = []
-    start = 0
-    for part in prompt:
-        ids += part.ids
-        positions += range(start, start + len(part.ids))
-        start += len(part)
-    return torch.tensor(ids, device=device), torch.tensor(positions, device=device)
-
-
-def _inject(prompt: Prompt, own: Tensor, positions: Tensor) -> Tensor:
-    """The upper half's input, [positions, hidden]: the prompt's own states and the injected."""
-    states = own.new_empty(length(prompt), own.shape[1])
-    states[positions] = own
-    start = 0
-    for part in prompt:
-        if part.states is not None:
-            states[start : start + len(part)] = part.states
-        start += len(part)
-    return states
-
-
-def _stack(rows: Sequence[Tensor]) -> Tensor:
-    return pad_sequence(list(rows), batch_first=True, padding_side="left")
+            return logits.argmax(-1)
+        odds = self._warpers(None, logits).softmax(-1)
+        return torch.multinomial(odds, 1, generator=self._random)[:, 0]

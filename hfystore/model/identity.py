@@ -1,6 +1,8 @@
-"""What a bank records of the model that wrote it."""
+"""What a bank records of the models that wrote it."""
 
+from array import array
 from dataclasses import dataclass
+from math import dist, hypot
 
 from hfystore.errors import ModelError
 
@@ -30,3 +32,16 @@ class Identity:
             f"{bank} was written by {self}, not by {other}; "
             "`hfystore reencode` moves a bank to another model or layer"
         )
+
+
+@dataclass(frozen=True)
+class EmbedderIdentity:
+    name: str
+    revision: str | None
+    floor: float  # the mean cosine of a question with a text on another subject
+    sample: str  # the first entries of a fixed text's vector, as signed bytes in hexadecimal
+
+    def accepts(self, other: "EmbedderIdentity") -> bool:
+        """Whether it gives about the same vectors, as it does on another device."""
+        mine, theirs = (array("b", bytes.fromhex(one.sample)) for one in (self, other))
+        return len(mine) == len(theirs) and dist(mine, theirs) <= 0.15 * hypot(*mine)

@@ -1,9 +1,11 @@
 """One language model, split at a layer: it encodes text and it answers."""
 
 import copy
+import hashlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,16 +15,15 @@ from torch.nn.functional import cross_entropy
 from hfystore.device import choose_device, choose_dtype
 from hfystore.errors import ModelError
 from hfystore.model.attention import SHORTEST, BlockedAttention
+from hfystore.model.batching import similar_lengths
 from hfystore.model.checkpoint import Checkpoint
-from hfystore.model.generator import Decoding, generate
+from hfystore.model.decoding import Decoding
+from hfystore.model.generator import Generation
 from hfystore.model.identity import Identity
 from hfystore.model.prompt import Part, Prompt, Template
 from hfystore.model.sampling import Sampling
 from hfystore.model.split import Upper
 from hfystore.model.tokens import Vocabulary
-
-# A CPU is fastest while a batch's activations fit its cache; a GPU wants to be filled.
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 
 
 class LanguageModel:
@@ -64,6 +65,13 @@ class LanguageModel:
                 self._upper = self._checkpoint.upper(self.lower)
             return self._upper
 
+    @cached_property
+    def signature(self) -> str:
+        """Tells one model from another, whatever its name, split and number type."""
+        matrices = (one for one in self.lower.layers[0].parameters() if one.ndim == 2)
+        sample = next(matrices).flatten()[:4096].to("cpu", torch.bfloat16).float()
+        return hashlib.sha256(sample.numpy().data).hexdigest()[:16]
+
     @property
     def longest_text(self) -> int:
         """The most tokens that `encode` takes in one sequence."""
@@ -73,26 +81,15 @@ class LanguageModel:
     def end_of_turn(self) -> int:
         return self._checkpoint.tokenizer.eos_token_id
 
+    @torch.no_grad()
     def encode(self, sequences: Sequence[np.ndarray]) -> list[Tensor]:
         """Token ids to their states at the split, [tokens, hidden] each, in the order given."""
-        states = {n: own for batch in self.encode_batches(sequences) for n, own in batch.items()}
-        return [states[n] for n in range(len(sequences))]
-
-    @torch.no_grad()
-    def encode_batches(self, sequences: Sequence[np.ndarray]) -> Iterator[dict[int, Tensor]]:
-        """As `encode`, a batch of about equal lengths at a time, keyed by place in `sequences`."""
+        states: dict[int, Tensor] = {}
         prefix = self.identity.prefix
-        budget = _BATCH_TOKENS.get(self.device.type, _BATCH_TOKENS["cpu"])
         slow_attention = self.device.type == "cpu" and self.lower.module.dtype == torch.bfloat16
-        waiting = sorted(range(len(sequences)), key=lambda n: len(sequences[n]))
-        while waiting:
-            width = len(prefix) + len(sequences[waiting[-1]])
-            batch = [waiting.pop()]
-            while waiting and (len(batch) + 1) * width <= budget:
-                is_much_shorter = len(prefix) + len(sequences[waiting[-1]]) < 0.85 * width
-                if is_much_shorter and len(batch) * width >= budget // 12:
-                    break  # padding would cost more than another call
-                batch.append(waiting.pop())
+        lengths = [len(prefix) + len(sequence) for sequence in sequences]
+        for batch in similar_lengths(lengths, self.device):
+            width = lengths[batch[0]]
             # Padding goes on the right, where a causal model cannot see it: no mask is needed.
             ids = np.zeros((len(batch), width), np.int64)
             ids[:, : len(prefix)] = prefix
@@ -102,15 +99,23 @@ class LanguageModel:
                 output = self.lower(torch.from_numpy(ids).to(self.device))[:, len(prefix) :]
             if not output.sum().isfinite():
                 raise ModelError(f"model {self.identity.name} gave a state with NaN or infinity")
-            yield {n: own[: len(sequences[n])] for own, n in zip(output, batch, strict=True)}
+            states |= {n: own[: len(sequences[n])] for own, n in zip(output, batch, strict=True)}
+        return [states[n] for n in range(len(sequences))]
 
     def generate(
-        self, prompts: Sequence[Prompt], max_new_tokens: int, sampling: Sampling | None = None
-    ) -> Iterator[list[int | None]]:
-        """Yield each step's token for every prompt; None for one whose turn has ended."""
+        self,
+        prompts: Sequence[Prompt],
+        max_new_tokens: int,
+        sampling: Sampling | None = None,
+        blind: Sequence[Prompt] = (),
+        written: Sequence[int] = (),
+        watch: int | None = None,
+    ) -> Generation:
+        """Each answer ends where the model ends its turn."""
         declared = self.upper.module.generation_config.eos_token_id
         end_ids = {*np.ravel(declared).tolist(), self.end_of_turn}
-        return generate(self.lower, self.upper, prompts, max_new_tokens, end_ids, sampling)
+        decoding = Decoding(self.lower, self.upper, watch)
+        return Generation(decoding, prompts, max_new_tokens, end_ids, sampling, blind, written)
 
     def losses(self, prompts: Sequence[Prompt], answers: Sequence[Sequence[int]]) -> Tensor:
         """[prompts]: the mean cross-entropy of each answer's tokens after its prompt."""

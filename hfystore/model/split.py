@@ -1,6 +1,9 @@
 """A decoder cut in two. Each half is the model's own forward code over some of its layers."""
 
 import threading
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,6 +38,10 @@ def find_layers(model: PreTrainedModel) -> tuple[PreTrainedModel, nn.ModuleList]
     return decoder, stacks[0]
 
 
+def _states_in(output: Any) -> Tensor:
+    return output[0] if isinstance(output, tuple) else output
+
+
 class _Half:
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module
@@ -57,7 +64,7 @@ class Lower(_Half):
         self.layers[-1].register_forward_hook(self._catch)
 
     def _catch(self, _layer: nn.Module, _args: Any, output: Any) -> None:
-        self._call.states = output[0] if isinstance(output, tuple) else output
+        self._call.states = _states_in(output)
 
     def __call__(
         self,
@@ -89,6 +96,8 @@ class Upper(_Half):
             if isinstance(index := getattr(part, "layer_idx", None), int):
                 vars(part)["layer_idx"] = index - layer
         layers[0].register_forward_pre_hook(self._supply)
+        for below, one in enumerate(layers, layer + 1):
+            one.register_forward_hook(partial(self._show, below))
         # Given a slice of the positions, torch would copy the vocabulary's matrix for each row.
         head = model.get_output_embeddings()
         head.register_forward_pre_hook(lambda _, args: (args[0].contiguous(), *args[1:]))
@@ -96,6 +105,20 @@ class Upper(_Half):
     def _supply(self, _layer: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
         # Some models scale their input or add positions to it, which states must not undergo.
         return (vars(self._call).pop("states"), *args[1:])
+
+    @contextmanager
+    def watching(self, layers: Container[int]) -> Iterator[list[Tensor]]:
+        """Collects the last position's state above so many layers, [batch, hidden] each."""
+        seen: list[Tensor] = []
+        self._call.watch = layers, seen
+        try:
+            yield seen
+        finally:
+            del self._call.watch
+
+    def _show(self, below: int, _layer: nn.Module, _args: Any, output: Any) -> None:
+        if (watch := getattr(self._call, "watch", None)) and below in watch[0]:
+            watch[1].append(_states_in(output)[:, -1].clone())
 
     def __call__(
         self,

@@ -67,6 +67,15 @@ class Vocabulary:
     def ids(self, text: str) -> list[int]:
         return self.plain.encode(text).ids
 
+    def is_word(self, word: str) -> bool:
+        """Whether one token spells it, as a word or as a name. Only common ones have one."""
+        return any(len(self.ids(f" {one}")) == 1 for one in (word.lower(), word.capitalize()))
+
+    def is_common_word(self, word: str) -> bool:
+        """Whether it is a word rather than a name: its token is about as common in lower case."""
+        lower, capital = (self.ids(f" {one}") for one in (word.lower(), word.capitalize()))
+        return len(lower) == 1 and (len(capital) > 1 or lower[0] < 2 * capital[0])
+
     def encode(self, text: str, lead: str = "") -> Tokens:
         """Tokenize `text` behind `lead`. Spans count from the start of the text itself."""
         encoding = self.plain.encode(lead + text)

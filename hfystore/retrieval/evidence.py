@@ -1,122 +1,176 @@
-"""Evidence: the sentences that the HFY steps point at."""
+"""Evidence: the passages that the HFY steps recall, whole wherever they fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
+from hfystore.documents.outline import Block, Kind, outline
 from hfystore.documents.sentences import sentence_spans
+from hfystore.hopfield import entmax
 from hfystore.records import Hit
+from hfystore.retrieval.copies import content_of
+from hfystore.retrieval.follow_up import starts_with_pronoun
 from hfystore.retrieval.ranking import make_hit
 from hfystore.retrieval.recollection import Recollection
 from hfystore.store.arrow import Row
 
 _WORD_SHARE = 0.5  # of a claim comes from matched words, the rest from the attention
-_SHORTEST = 8  # tokens
-_FAINTEST = 0.3  # of the strongest claim; weaker sentences distract more than they help
+_CLAIM_ALPHA, _CLAIM_BETA = 1.5, 3.0  # of the entmax over a passage's sentences
+_LEAST_ROOM = 48  # tokens; in less, a cut passage would say too little
+_SHORTEST = 8  # tokens of the best sentence, in the tightest window
 
 
-@dataclass(frozen=True)
-class Sentence:
-    row: Row  # its passage
-    score: float  # its passage's
-    first: int  # its tokens in the passage
+class Sentence(NamedTuple):
+    """A sentence, list item or table row of a passage."""
+
+    first: int  # its tokens
     stop: int
-    span: tuple[int, int]  # its characters in the passage
-    claim: float
-
-    @property
-    def place(self) -> tuple[int, int]:
-        return self.row["uid"], self.first
-
-    def cut_to(self, tokens: int) -> "Sentence":
-        """Its beginning, if it and its title have more than `tokens`."""
-        stop = self.first + max(tokens - self.row["lead"], _SHORTEST)
-        if stop >= self.stop:
-            return self
-        return replace(self, stop=stop, span=(self.span[0], int(self.row["spans"][stop - 1, 1])))
+    start: int  # its characters
+    end: int
+    claim: float = 0.0  # how well it matches, as a share of the passage's best
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """The chosen sentences of one passage, in the order of the text."""
+    """A passage, or some of its sentences in the order of the text."""
 
+    row: Row
+    score: float
     sentences: list[Sentence]
+    is_link: bool = False  # the best of the question's search, or of a hop's
 
-    @property
-    def row(self) -> Row:
-        return self.sentences[0].row
+    def __len__(self) -> int:
+        """In tokens, with the passage's title."""
+        return self.row["lead"] + sum(one.stop - one.first for one in self.sentences)
 
     def positions(self) -> np.ndarray:
         """Which of the passage's tokens are injected: its title, then the sentences."""
-        runs = [(0, self.row["lead"]), *((s.first, s.stop) for s in self.sentences)]
+        runs = [(0, self.row["lead"]), *((one.first, one.stop) for one in self.sentences)]
         return np.concatenate([np.arange(*run) for run in runs])
 
-    def citations(self) -> list[Hit]:
-        """One for each run of neighbouring sentences."""
+    def text_of(self, sentence: Sentence) -> str:
+        return self.row["text"][sentence.start : sentence.end]
+
+    def hits(self, sentences: Iterable[Sentence] | None = None) -> list[Hit]:
+        """One for each run of neighbours among its sentences, or among those given."""
         spans: list[tuple[int, int]] = []
-        for sentence in self.sentences:
-            start, end = sentence.span
-            spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, end))
-        return [make_hit(self.row, self.sentences[0].score, span) for span in spans]
+        for one in sorted(self.sentences if sentences is None else sentences):
+            start = spans.pop()[0] if spans and spans[-1][1] == one.start else one.start
+            spans.append((start, one.end))
+        return [make_hit(self.row, self.score, span) for span in spans]
 
 
-def choose_evidence(recollections: Sequence[Recollection], budget: int) -> list[Sentence]:
-    """The strongest claims that fit in `budget` tokens, strongest first.
+def choose_evidence(recollections: Sequence[Recollection], budget: int, room: int) -> list[Excerpt]:
+    """The passages to which entmax gives weight, best first, in `budget` tokens.
 
-    Each recollection's best sentence is always taken: a hop is of no use without its link.
+    The best sentence of each recollection is always taken: a hop is of no use without its link.
+    It is shortened only if it would not fit in the model's `room`.
     """
-    chosen: dict[tuple[int, int], Sentence] = {}
-    lists = [sorted(_sentences(one), key=lambda s: -s.claim) for one in recollections]
-    others = sorted((s for found in lists for s in found[1:]), key=lambda s: -s.claim)
-    for found in filter(None, lists):
-        chosen.setdefault(found[0].place, found[0])
-    for sentence in others:
-        if sentence.claim >= _FAINTEST and _size([*chosen.values(), sentence]) <= budget:
-            chosen.setdefault(sentence.place, sentence)
-    return list(chosen.values())
+    waiting: dict[object, Excerpt] = {}
+    for group in zip_longest(*map(_recalled, recollections)):
+        for excerpt in filter(None, group):
+            waiting.setdefault(content_of(make_hit(excerpt.row, 0.0)), excerpt)
+    evidence, left = [], min(budget, room)
+    links = sum(excerpt.is_link for excerpt in waiting.values())
+    for excerpt in waiting.values():
+        share = left // max(1, links) if excerpt.is_link else left
+        links -= excerpt.is_link
+        if len(excerpt) > share:
+            excerpt = _cut(excerpt, share)
+            if not excerpt.is_link and not len(excerpt) <= share >= _LEAST_ROOM:
+                continue
+        evidence.append(_shortened(excerpt, room) if len(excerpt) > room else excerpt)
+        left -= len(evidence[-1])
+    return evidence
 
 
-def group_by_passage(evidence: Sequence[Sentence]) -> list[Excerpt]:
-    """The passage with the strongest sentence comes first."""
-    order = list(dict.fromkeys(sentence.row["uid"] for sentence in evidence))
-    ordered = sorted(evidence, key=lambda s: (order.index(s.row["uid"]), s.first))
-    return [Excerpt(list(group)) for _, group in groupby(ordered, lambda s: s.row["uid"])]
-
-
-def _size(sentences: Iterable[Sentence]) -> int:
-    leads = {s.row["uid"]: s.row["lead"] for s in sentences}
-    return sum(leads.values()) + sum(s.stop - s.first for s in sentences)
-
-
-def _sentences(found: Recollection) -> list[Sentence]:
-    """The sentences of the recalled passages. Claims are shares of the strongest one."""
-    trace, probe = found.trace, found.scorer.probe
-    # A passage that any step drops is out, unless the steps agree on none.
-    kept = (trace.weights > 0).all(0)
-    kept = kept if kept.any() else trace.weights[-2] > 0
-    attention = trace.attention.cpu().numpy() @ probe.weights  # [tokens]
-    starts, weights = found.layout.starts.tolist(), trace.weights[-2].tolist()
-    by_words = max(_WORD_SHARE, found.scorer.query.fragments)
-    sentences = []
-    for memory in kept.nonzero()[:, 0].tolist():
-        row, own = found.rows[memory], attention[starts[memory] :]
-        pieces = split_sentences(row)
-        title = own[: row["lead"]].sum() / len(pieces)  # a matching title speaks for all below it
-        words = np.array([found.scorer.coverage(row["text"][slice(*span)]) for *_, span in pieces])
-        words *= weights[memory] / max(words.sum(), 1e-9)
-        for (first, stop, span), matched in zip(pieces, words, strict=True):
-            claim = (1 - by_words) * (own[first:stop].sum() + title) + by_words * matched
-            sentences.append(Sentence(row, found.scores[memory], first, stop, span, float(claim)))
-    strongest = max((sentence.claim for sentence in sentences), default=0.0) or 1.0
-    return [replace(sentence, claim=sentence.claim / strongest) for sentence in sentences]
-
-
-def split_sentences(row: Row) -> list[tuple[int, int, tuple[int, int]]]:
-    """Each sentence of a passage: its first token, the token after its last, its characters."""
+def split_sentences(row: Row) -> list[Sentence]:
     spans = sentence_spans(row["text"])
     # A token belongs to the sentence of its last character: its first may be a space.
     stops = np.searchsorted(row["spans"][:, 1], [end for _, end in spans], "right").tolist()
-    pieces = list(zip([row["lead"], *stops], stops, spans, strict=False))
-    return [piece for piece in pieces if piece[1] > piece[0]] or pieces[:1]
+    runs = zip([row["lead"], *stops], stops, spans, strict=False)
+    sentences = [Sentence(first, stop, *span) for first, stop, span in runs]
+    return [one for one in sentences if one.stop > one.first] or sentences[:1]
+
+
+def _recalled(found: Recollection) -> Iterator[Excerpt]:
+    """Whole passages, each sentence with its claim."""
+    trace, scorer = found.trace, found.scorer
+    # A passage that any step drops is out, unless the steps agree on none.
+    kept = (trace.weights > 0).all(0)
+    kept = kept if kept.any() else trace.weights[-2] > 0
+    attention = trace.attention.cpu().numpy() @ scorer.probe.weights  # [tokens]
+    starts, by_words = found.layout.starts.tolist(), max(_WORD_SHARE, scorer.query.fragments)
+    for rank, memory in enumerate(kept.nonzero()[:, 0].tolist()):
+        row, own = found.rows[memory], attention[starts[memory] :]
+        sentences = split_sentences(row)
+        looks = np.array([own[one.first : one.stop].sum() for one in sentences])
+        words = np.array([scorer.coverage(row["text"][one.start : one.end]) for one in sentences])
+        claims = (1 - by_words) * _shares(looks) + by_words * _shares(words)
+        claims = (claims / max(claims.max(), 1e-9)).tolist()
+        sentences = [
+            one._replace(claim=claim) for one, claim in zip(sentences, claims, strict=True)
+        ]
+        yield Excerpt(row, found.scores[memory], sentences, is_link=rank == 0)
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return values / max(values.sum(), 1e-9)
+
+
+def _cut(whole: Excerpt, tokens: int) -> Excerpt:
+    """The sentences to which entmax gives weight, then their neighbours, as far as they fit."""
+    sentences = whole.sentences
+    claims = torch.tensor([one.claim for one in sentences])
+    weights = entmax(_CLAIM_BETA * claims, _CLAIM_ALPHA)
+    best, *others = (n for n in claims.argsort(descending=True, stable=True).tolist() if weights[n])
+    above, below = _structure(whole)
+
+    def excerpt(numbers: set[int]) -> Excerpt:
+        return replace(whole, sentences=[sentences[n] for n in sorted(numbers)])
+
+    chosen = {best} | above[best]
+    neighbours = [n + step for n in (best, *others) for step in (1, -1)]
+    for n in (*below[best], *others, *neighbours):
+        if 0 <= n < len(sentences) and len(excerpt(more := chosen | {n} | above[n])) <= tokens:
+            chosen = more
+    return excerpt(chosen)
+
+
+def _structure(whole: Excerpt) -> tuple[list[set[int]], list[list[int]]]:
+    """For each sentence: those that it needs, and those that it introduces.
+
+    It needs its term, lead-in or header, and the sentence to which its "it" points.
+    """
+    text, starts = whole.row["text"], [one.start for one in whole.sentences]
+    above, below = [set[int]() for _ in starts], [list[int]() for _ in starts]
+
+    def within(start: int, end: int) -> range:
+        first = int(np.searchsorted(starts, start, "right")) - 1
+        return range(max(first, 0), int(np.searchsorted(starts, end)))
+
+    blocks: list[Block] = outline(text)
+    while blocks:
+        blocks += (block := blocks.pop()).children
+        if block.children:
+            label, children = within(*block.label(text)), within(block.end, block.stop)
+            for n in children:
+                above[n].update(label)
+            for n in label if block.kind is not Kind.HEADER else ():
+                below[n] += children
+    for n, sentence in enumerate(whole.sentences[1:], 1):
+        if starts_with_pronoun(whole.text_of(sentence)):
+            above[n].add(n - 1)
+    return above, below
+
+
+def _shortened(excerpt: Excerpt, tokens: int) -> Excerpt:
+    """The beginning of its best sentence."""
+    best, row = max(excerpt.sentences, key=lambda one: one.claim), excerpt.row
+    stop = min(best.stop, best.first + max(tokens - row["lead"], _SHORTEST))
+    end = int(row["spans"][stop - 1, 1]) if stop < best.stop else best.end
+    return replace(excerpt, sentences=[best._replace(stop=stop, end=end)])

@@ -10,6 +10,7 @@ from tokenizers.decoders import DecodeStream
 from hfystore.hopfield import cosines
 from hfystore.records import Explanation
 from hfystore.retrieval.recollection import Recollection
+from hfystore.retrieval.verdict import is_worth_reading
 from hfystore.settings import Steps
 
 _ALPHAS, _BETAS = (1.0, 1.25, 1.5, 2.0, 2.5), (1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 40.0)
@@ -31,13 +32,14 @@ def explain(text: str, found: Recollection, settings: Steps) -> Explanation:
         return found.run(moved).weights.tolist()
 
     matches = cosines(torch.tensor(query.keys), found.keys.cpu()).double().round(decimals=2)
+    fitted = found.encoder.weights
     alpha, beta = settings.alpha[0], settings.beta[0]
     alphas, betas = sorted({*_ALPHAS, alpha}), sorted({*_BETAS, beta})
     return Explanation(
         query=text,
         query_tokens=spelled(query.tokens.tolist()),
         query_weights=np.round(query.weights / query.weights.sum(), 4).tolist(),
-        has_evidence=found.has_evidence,
+        has_evidence=is_worth_reading(fitted, found.match, fitted.reading),
         hits=found.hits(),
         tokens=[spelled(row["tokens"]) for row in found.rows],
         cosines=[own.T.tolist() for own in matches.split([len(r["tokens"]) for r in found.rows])],

@@ -12,17 +12,20 @@ from hfystore.errors import InputError
 from hfystore.retrieval.query import Query, join
 from hfystore.retrieval.ranking import Ranking, Searcher
 from hfystore.retrieval.scoring import Hybrid, MaxSim
-from hfystore.retrieval.terms import TOKEN, family
+from hfystore.retrieval.terms import GRAM, TOKEN, family
 
 _MATCHED_WEIGHT = 0.2  # what a fully matched part of the query keeps
 _CUE_SHARE = 0.7  # the cues' weight, as a share of the query's
 _CUE_TOKENS, _CUE_TERMS = 32, 96
-_DECAY = 0.95  # a hop's best passage scores this share of the passage that led to it
+_DECAY = 0.95  # a passage that is surely linked scores this share of the one that led to it
+_LINK = (0.5, 1.5)  # in words that no third passage has; chance gives up to the first
+_FOLLOWED = 16  # of a hop's best passages
 
 
 class Pass(NamedTuple):
     scorer: MaxSim
     ranking: Ranking
+    cues: np.ndarray | None = None  # [terms]: the strength of those that the last passage gave
 
 
 def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
@@ -35,26 +38,40 @@ def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
     while len(passes) <= hops and len(passes[-1].ranking.rows):
         visited.append(passes[-1].ranking.rows[0])
         assert isinstance(scorer, Hybrid)
-        scorer = searcher.scorer(_next_query(searcher, scorer, visited[-1]))
+        before, scorer = scorer, searcher.scorer(_next_query(searcher, scorer, visited[-1]))
+        terms = scorer.query.terms
+        is_cue = ~np.isin(terms, before.query.terms) & (family(terms) != GRAM)
         rows, scores = searcher.rank(scorer, k)
         new = ~np.isin(rows, visited)
-        passes.append(Pass(scorer, Ranking(rows[new], scores[new])))
+        passes.append(
+            Pass(scorer, Ranking(rows[new], scores[new]), is_cue * _link_strength(searcher, terms))
+        )
     return passes
 
 
 def merge(searcher: Searcher, passes: list[Pass]) -> Ranking:
-    """One ranking, in which a passage has the best of its scores."""
-    first, *later = (one.ranking for one in passes if len(one.ranking.rows) or one is passes[0])
+    """One ranking. A passage has its score for the question, raised as far as it is linked."""
+    first, *later = passes
     if not later:
-        return first
-    scores = [first.scores]
-    for ranking in later:
-        scores.append(ranking.scores * (_DECAY * scores[-1][0] / max(ranking.scores[0], 1e-9)))
-    every = searcher.ordered(
-        np.concatenate([r.rows for r in (first, *later)]), np.concatenate(scores)
-    )
+        return first.ranking
+    rows, scores, leading = [first.ranking.rows], [first.ranking.scores], first.ranking.scores[0]
+    for hop in filter(lambda one: len(one.ranking.rows), later):
+        found, leading = hop.ranking.first(_FOLLOWED), _DECAY * leading
+        own, links = searcher.score(first.scorer, found.rows), _links(searcher, hop, found.rows)
+        reach = leading * found.scores / max(found.scores[0], 1e-9)
+        rows.append(found.rows)
+        scores.append(own + (reach - own).clip(0) * links)
+    every = searcher.ordered(np.concatenate(rows), np.concatenate(scores))
     best = np.sort(np.unique(every.rows, return_index=True)[1])
     return Ranking(every.rows[best], every.scores[best])
+
+
+def _links(searcher: Searcher, hop: Pass, rows: np.ndarray) -> np.ndarray:
+    """[rows], from 0 to 1: how surely each shares rare words with the passage that led here."""
+    assert isinstance(hop.scorer, Hybrid) and hop.cues is not None
+    held = hop.scorer.term_counts(searcher.memories(rows)) > 0
+    shared = held @ hop.cues / np.log((len(searcher.view.snapshot) + 1) / 2)
+    return np.interp(shared, _LINK, (0, 1)).astype(np.float32)
 
 
 def _next_query(searcher: Searcher, scorer: Hybrid, row: int) -> Query:

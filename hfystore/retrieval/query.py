@@ -9,28 +9,29 @@ import regex
 import torch
 
 from hfystore.model.tokens import Vocabulary
+from hfystore.retrieval.dates import Date, find_dates
 from hfystore.retrieval.encoder import Encoder, Question
-from hfystore.retrieval.terms import WORD, family, find_words, pair_terms, word_terms
+from hfystore.retrieval.terms import (
+    WORD,
+    Word,
+    date_terms,
+    family,
+    find_words,
+    pair_terms,
+    word_terms,
+)
+from hfystore.retrieval.wording import is_asking
 from hfystore.store.view import View
 
 _PRIOR_PASSAGES = 30  # the bank is weighed as if it also held this many of ordinary text
 _MOST_TOKENS = 512  # of a longer query, the heaviest tokens stand for its meaning; all words count
 
-# Rare in documents, so frequency alone would make them the weightiest words of a question.
-_ASKING_WORDS = """
-    what which who whom whose when where why how many much do does did is are was were can could
-    should would i me my we our you tell please it its they them their he him his she her that this
-    que cual cuales quien quienes cuando donde como cuanto cuanta cuantos cuantas
-    quel quelle quels quelles quoi combien pourquoi welche welcher welches wer wie wo wann warum
-    什 么 哪 谁 吗 呢 几 怎
-"""
-_ASKING = frozenset(_ASKING_WORDS.split())
 _ASKING_WEIGHT = 0.15
-_REFERRING = regex.compile(
-    r"\b(?:its?|s?he|him|his|her|they|them|their|that|this|th[eo]se|there|then|else|also|more"
-    r"|él|ellas?|ellos|eso|esto|sus?|allí)\b|^\W*(?:and|y|(?:what|how) about)\b|[它他她这那呢]",
-    regex.IGNORECASE,
-)
+_IN_DATE_WEIGHT = 0.3  # the date as a whole says more than its words
+# Scripts in which a run of letters is a phrase, which only matches by its parts.
+_IS_PHRASE = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]").match
+# In other scripts a model spells every word in small pieces, and that is no sign of a rare one.
+_HAS_WHOLE_WORDS = regex.compile(r"[\p{Latin}\p{Han}\p{Hiragana}\p{Katakana}]").match
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Query:
     terms: np.ndarray  # [terms], sorted
     term_weights: np.ndarray  # [terms], not normalised
     fragments: float = 0.0  # the share of its words that are spelled in digits, bytes or scraps
+    vector: np.ndarray | None = None  # [width], from the sentence encoder
 
     def scaled(self, tokens: float | np.ndarray, terms: float | np.ndarray) -> "Query":
         return replace(self, weights=self.weights * tokens, term_weights=self.term_weights * terms)
@@ -64,13 +66,7 @@ def join(queries: Sequence[Query]) -> Query:
         terms,
         np.bincount(place, np.concatenate([q.term_weights for q in queries]), len(terms)),
         queries[0].fragments,
-    )
-
-
-def refers_back(question: str) -> bool:
-    """Whether it has a word such as "it", or is too short to stand alone."""
-    return bool(_REFERRING.search(question)) or all(
-        w.folded in _ASKING for w in find_words(question)
+        queries[0].vector,
     )
 
 
@@ -82,16 +78,19 @@ def uniform(question: Question) -> Query:
 
 def weigh(question: Question, view: View, encoder: Encoder) -> Query:
     query, anchors = weigh_by_rarity(question, view, encoder.model.vocabulary)
-    if encoder.tuning.token_weights is not None:
-        gains = encoder.tuning.gains(torch.from_numpy(query.keys), torch.from_numpy(anchors))
+    if encoder.formula.token_gains is not None:
+        gains = encoder.formula.gains(torch.from_numpy(query.keys), torch.from_numpy(anchors))
         query = query.scaled(*(gain.numpy() for gain in gains))
     return query.heaviest(_MOST_TOKENS)
 
 
 def weigh_by_rarity(
-    question: Question, view: View, vocabulary: Vocabulary
+    question: Question, view: View | None, vocabulary: Vocabulary
 ) -> tuple[Query, np.ndarray]:
-    """Also returns the tokens that end each term's first and last word, [terms, 2]."""
+    """Rarity in the bank; without a `view`, in ordinary text.
+
+    Also returns the tokens that end each term's first and last word, [terms, 2].
+    """
     ids, spans = question.tokens.ids, question.tokens.spans
     words = find_words(question.text)
     token_prior, token_gain = vocabulary.commonness(ids), np.ones(len(ids))
@@ -103,19 +102,20 @@ def weigh_by_rarity(
         own = token_prior[first:stop]
         # A word that takes several tokens is rarer than any of them.
         word_prior[n] = own.min(initial=1.0) * 0.2 ** (len(own) - 1)
-        is_scraps[n] = word.folded.isdigit() or len(own) >= max(2, len(word.folded) / 2)
-        if word.folded in _ASKING:
+        is_split = _HAS_WHOLE_WORDS(word.folded) and len(own) >= max(2, len(word.folded) / 2)
+        is_scraps[n] = word.folded.isdigit() or bool(is_split)
+        if is_asking(word, question.text):
             word_gain[n] = token_gain[first:stop] = _ASKING_WEIGHT
     token_gain[spans[:, 0] >= len(question.text.rstrip("?？!！.。 "))] = 1e-3 if words else 1.0
 
-    made = [(term, n, n) for n, word in enumerate(words) for term in word_terms(word.folded)]
-    for n, (left, right) in enumerate(pairwise(words)):
-        made += [(term, n, n + 1) for term in pair_terms(left.folded, right.folded)]
-    found = np.array(made, np.int64).reshape(-1, 3)  # a term, its first word and its last
+    found = _terms_of(words, dates := list(find_dates(question.text)))
     terms, once = np.unique(found[:, 0].astype(np.uint32), return_index=True)
     first, last = found[once, 1], found[once, 2]
     term_prior = word_prior[first] * np.where(first == last, 1.0, word_prior[last] / 2)
+    for date in dates:
+        word_gain[[date.start <= word.start < date.end for word in words]] = _IN_DATE_WEIGHT
     term_gain = np.minimum(word_gain[first], word_gain[last])
+    term_gain[np.isin(terms, [term for date in dates for term in date_terms(date)])] = 1.0
 
     rarity = _rarity(
         np.concatenate([ids.view(np.uint32), terms]), np.r_[token_prior, term_prior], view
@@ -126,11 +126,29 @@ def weigh_by_rarity(
     word_weights = term_weights * (family(terms) == WORD)
     fragments = float(word_weights @ is_scraps[first] / max(word_weights.sum(), 1e-9))
     anchors = stops[found[once, 1:]] - 1
-    return Query(question.keys, ids, weights, terms, term_weights, fragments), anchors
+    return Query(
+        question.keys, ids, weights, terms, term_weights, fragments, question.vector
+    ), anchors
 
 
-def _rarity(terms: np.ndarray, prior: np.ndarray, view: View) -> np.ndarray:
+def _terms_of(words: Sequence[Word], dates: Sequence[Date]) -> np.ndarray:
+    """[terms, 3]: each term, its first word and its last."""
+    made = []
+    for n, word in enumerate(words):
+        terms = word_terms(word.folded)
+        made += [(term, n, n) for term in (terms[1:] if _IS_PHRASE(word.folded) else terms)]
+    for n, (left, right) in enumerate(pairwise(words)):
+        made += [(term, n, n + 1) for term in pair_terms(left.folded, right.folded)]
+    for date in dates:
+        inside = [
+            n for n, word in enumerate(words) if date.start < word.end and word.start < date.end
+        ]
+        made += [(term, inside[0], inside[-1]) for term in date_terms(date)]
+    return np.array(made, np.int64).reshape(-1, 3)
+
+
+def _rarity(terms: np.ndarray, prior: np.ndarray, view: View | None) -> np.ndarray:
     """Inverse document frequency, as in BM25."""
-    passages = len(view.snapshot) + _PRIOR_PASSAGES
-    holding = view.frequencies(terms) + _PRIOR_PASSAGES * prior.clip(max=0.95)
+    passages = (len(view.snapshot) if view else 0) + _PRIOR_PASSAGES
+    holding = (view.frequencies(terms) if view else 0) + _PRIOR_PASSAGES * prior.clip(max=0.95)
     return np.log((passages + 1) / (holding + 0.5))

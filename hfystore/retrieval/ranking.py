@@ -11,17 +11,18 @@ import numpy as np
 from hfystore.documents.sentences import trim
 from hfystore.records import Hit
 from hfystore.retrieval.encoder import Encoder, Question
-from hfystore.retrieval.query import Query, join, refers_back, uniform, weigh
+from hfystore.retrieval.query import Query, join, uniform, weigh
 from hfystore.retrieval.scoring import Hybrid, MaxSim
+from hfystore.retrieval.spelling import respelled
 from hfystore.store.arrow import Row
 from hfystore.store.matching import Memory, Probe
+from hfystore.store.sentence_vectors import nearest_rows
+from hfystore.store.token_store import TokenStore
 from hfystore.store.view import View
 
 HIT_COLUMNS = ("id", "text", "start", "title", "source", "page", "heading", "metadata")
 _EFFORT = 0.5  # FAISS need not look as far as when it is the only source of candidates
 _SPARE_CANDIDATES = 32  # from each index, beyond the k that are asked for
-# What was said before weighs this times the square root of the question's own weight.
-_CONTEXT_WEIGHT = {False: 1.0, True: 2.5}  # by whether the question refers back
 _CONTEXT_TOKENS = 24
 
 
@@ -37,21 +38,27 @@ class Ranking(NamedTuple):
 class Searcher:
     """Searches the rows that a filter allows, in one version of a bank."""
 
+    store: TokenStore
     view: View
     encoder: Encoder
     allowed: np.ndarray | None = None  # [rows] of bool
     exact: bool = False
+
+    def questions(self, texts: Sequence[str]) -> list[Question]:
+        """Encoded, with their typing mistakes mended."""
+        if not self.encoder.is_bare:
+            texts = [respelled(text, self.view, self.encoder.model.vocabulary) for text in texts]
+        return self.encoder.questions(texts)
 
     def query(self, question: Question, context: Sequence[Question] = ()) -> Query:
         """`context`, newest first, matters the more, the less the question says."""
         if self.encoder.is_bare:
             return join([uniform(part) for part in (question, *context)])
         own, *others = (weigh(part, self.view, self.encoder) for part in (question, *context))
-        weight = _CONTEXT_WEIGHT[refers_back(question.text)]
         others = [other.heaviest(_CONTEXT_TOKENS) for other in others]
         shares = 0.6 ** np.arange(len(others))  # the newest counts most
         for other, share in zip(others, shares / max(shares.sum(), 1), strict=True):
-            scale = min(1.0, share * weight * own.weights.sum() ** 0.5 / other.weights.sum())
+            scale = min(1.0, share * own.weights.sum() ** 0.5 / other.weights.sum())
             own = join([own, other.scaled(scale, scale)])
         return own
 
@@ -62,7 +69,7 @@ class Searcher:
         return (
             MaxSim(query, probe)
             if self.encoder.is_bare
-            else Hybrid(query, probe, self.view.snapshot, self.encoder.tuning)
+            else Hybrid(query, probe, self.view.snapshot, self.encoder)
         )
 
     def memories(self, rows: np.ndarray) -> list[Memory]:
@@ -88,6 +95,10 @@ class Searcher:
                 view.by_tokens(scorer.probe, count, self.allowed, _EFFORT),
                 view.by_terms(*terms, count, self.allowed),
             )
+            if scorer.vector_probe and len(rows) < len(view.snapshot):
+                vectors = self.store.vector_view(view.snapshot)
+                nearest = nearest_rows(vectors, scorer.vector_probe, count, self.allowed)
+                rows = np.union1d(rows, nearest)
         return self.ordered(rows, self.score(scorer, rows))
 
     def ordered(self, rows: np.ndarray, scores: np.ndarray) -> Ranking:

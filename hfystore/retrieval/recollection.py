@@ -1,5 +1,6 @@
 """The HFY steps over a query's shortlist, and the states that they read out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
@@ -11,10 +12,10 @@ from torch import Tensor
 from hfystore.device import upload, uses_triton
 from hfystore.hopfield import Ragged, Separation, Trace, iterate
 from hfystore.records import Hit, Recall
-from hfystore.retrieval.abstention import has_evidence
-from hfystore.retrieval.encoder import Encoder
+from hfystore.retrieval.encoder import Encoder, Question
 from hfystore.retrieval.ranking import HIT_COLUMNS, Ranking, Searcher, make_hit
 from hfystore.retrieval.scoring import MaxSim
+from hfystore.retrieval.verdict import log_odds, match_signals
 from hfystore.settings import Steps
 from hfystore.store.arrow import Row
 
@@ -26,17 +27,21 @@ class Recollection:
     layout: Ragged
     trace: Trace
     scorer: MaxSim
-    has_evidence: bool
+    signals: np.ndarray | None  # of how the best passages match the question
     encoder: Encoder
     keys: Tensor  # [tokens, key dim]
     run: Callable[[Steps], Trace]  # the steps again, under other settings
 
     @classmethod
     def of(
-        cls, searcher: Searcher, scorer: MaxSim, ranking: Ranking, settings: Steps, judge: bool
+        cls,
+        searcher: Searcher,
+        question: Question,
+        scorer: MaxSim,
+        shortlist: Ranking,
+        settings: Steps,
     ) -> Self:
-        """Without `judge`, any passage counts as evidence."""
-        encoder, shortlist = searcher.encoder, ranking.first(settings.k)
+        encoder = searcher.encoder
         codec, device = encoder.codecs["keys"], encoder.model.device
         stored = [name for name in encoder.codecs if name == "states"]
         columns = [*HIT_COLUMNS, "uid", "lead", "tokens", "spans", *stored]
@@ -66,9 +71,17 @@ class Recollection:
             given = query, keys, layout, over_memories, over_tokens, steps.steps
             return iterate(*given, score=score, anchor=steps.anchor, fused=uses_triton(device))
 
-        supported = bool(rows) and (not judge or has_evidence(searcher, scorer, ranking))
+        is_judged = rows and not encoder.is_bare
+        signals = match_signals(searcher, question, memories) if is_judged else None
         scores = shortlist.scores.tolist()
-        return cls(rows, scores, layout, run(settings), scorer, supported, encoder, keys, run)
+        return cls(rows, scores, layout, run(settings), scorer, signals, encoder, keys, run)
+
+    @property
+    def match(self) -> float:
+        """The log odds that the best passages are on the question's subject."""
+        if self.signals is None:  # the article's score has no scale to judge by
+            return math.inf if self.rows else -math.inf
+        return log_odds(self.encoder.weights.match, self.signals)
 
     def hits(self) -> list[Hit]:
         return list(map(make_hit, self.rows, self.scores))

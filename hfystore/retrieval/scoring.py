@@ -10,11 +10,12 @@ from torch import Tensor
 from hfystore.hopfield import Ragged
 from hfystore.hopfield.similarity import Profile, profile
 from hfystore.hopfield.step import Score
+from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.query import Query
 from hfystore.retrieval.terms import family, text_terms
-from hfystore.retrieval.tuning import Tuning
 from hfystore.store.kernels.terms import count_terms
 from hfystore.store.matching import Memory, Probe
+from hfystore.store.sentence_vectors import cosines_with
 from hfystore.store.snapshot import Snapshot
 
 # (k, b) as in BM25: a count n gives n / (n + k (1 - b + b length / usual length)).
@@ -46,18 +47,21 @@ class MaxSim:
 
 
 class Hybrid(MaxSim):
-    """Late interaction and word matches, on one fixed scale from 0 to 1."""
+    """Late interaction, word matches and meaning, on one fixed scale from 0 to 1."""
 
-    def __init__(self, query: Query, probe: Probe, snapshot: Snapshot, tuning: Tuning) -> None:
+    def __init__(self, query: Query, probe: Probe, snapshot: Snapshot, encoder: Encoder) -> None:
         super().__init__(query, probe)
         self._usual = snapshot.tokens / len(snapshot) if len(snapshot) else _USUAL_LENGTH
-        self._tuning = tuning
+        self._formula, self.vector_probe = encoder.formula, None
+        if encoder.embedder and query.vector is not None:
+            self._floor, codec = encoder.embedder.identity.floor, encoder.codecs["vector"]
+            self.vector_probe = Probe(query.vector[None], np.ones(1), codec, encoder.model.device)
 
     @cached_property
     def term_weights(self) -> np.ndarray:
         """[terms], adding up to 1."""
         given = self.query.term_weights.astype(np.float32), family(self.query.terms).astype(int)
-        return self._tuning.term_shares(*map(torch.from_numpy, given)).numpy()
+        return self._formula.term_shares(*map(torch.from_numpy, given)).numpy()
 
     def coverage(self, text: str) -> float:
         present = set(text_terms(text))
@@ -78,24 +82,31 @@ class Hybrid(MaxSim):
         """The same for the soft term frequency."""
         return _half(_SOFT_SATURATION, lengths / self._usual).astype(np.float32)
 
+    def meaning(self, memories: Sequence[Memory]) -> np.ndarray | None:
+        """[memories]: the sentence vectors' cosine, on a scale where an unrelated text has 0."""
+        if self.vector_probe is None:
+            return None
+        return (cosines_with(self.vector_probe, memories) - self._floor) / (1 - self._floor)
+
     def __call__(self, memories: Sequence[Memory]) -> np.ndarray:
         found = Profile(*map(torch.from_numpy, self.probe.profile(memories)))
         constants = map(torch.from_numpy, self.constants(memories)[1:])
-        return self._tuning.score(found, *constants, fragments=self.query.fragments).numpy()
+        return self._formula.score(found, *constants, fragments=self.query.fragments).numpy()
 
     def constants(self, memories: Sequence[Memory]) -> list[np.ndarray]:
         places = np.array([memory.place for memory in memories])
         lengths, counts = places[:, 1:2], self.term_counts(memories).astype(np.float32)
         given = map(torch.from_numpy, (counts, self.term_halves(lengths), self.term_weights))
-        words = self._tuning.words(*given, fragments=self.query.fragments).numpy()
-        return [places[:, 2], self.probe.weights, self.soft_halves(lengths), words]
+        words = self._formula.words(*given, fragments=self.query.fragments).numpy()
+        constants = [places[:, 2], self.probe.weights, self.soft_halves(lengths), words]
+        return constants if (meaning := self.meaning(memories)) is None else [*constants, meaning]
 
     def of_cosines(self, constants: Sequence[Tensor]) -> Score:
-        leads, weights, halves, words = constants
+        leads, weights, *others = constants
 
         def score(similarity: Tensor, layout: Ragged) -> Tensor:
             found = profile(similarity, layout, weights, leads)
-            return self._tuning.score(found, weights, halves, words, fragments=self.query.fragments)
+            return self._formula.score(found, weights, *others, fragments=self.query.fragments)
 
         return score
 

@@ -14,6 +14,8 @@ import numpy as np
 import regex
 import Stemmer
 
+from hfystore.retrieval.dates import Date, find_dates
+
 # A term's top two bits give its family. The rest is a token id, or a hash.
 TOKEN, WORD, GRAM, PAIR = range(4)
 _FAMILY_SHIFT = 30
@@ -25,9 +27,10 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = regex.compile(
     rf"(?V1)[{_UNSPACED}]|\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+"
 )
-_ACCENTS = regex.compile(r"[\u0300-\u036f,]")
+# Latin accents, and the vowel marks of Hebrew and Arabic, which people mostly leave out.
+_ACCENTS = regex.compile(r"(?V1)[\u0300-\u036f\u0640,[\p{Mn}&&[\u0591-\u06ed]]]")
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]").match
-_stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
+_stemmer, _stemming = Stemmer.Stemmer("english", maxCacheSize=0), threading.Lock()
 
 
 class Word(NamedTuple):
@@ -58,7 +61,23 @@ def passage_terms(title: str, text: str, tokens: np.ndarray) -> tuple[np.ndarray
 
 def text_terms(text: str) -> list[int]:
     words = list(map(_fold, _WORD.findall(text)))
-    return [*chain(*map(word_terms, words), *map(pair_terms, words, words[1:]))]
+    pairs, dates = map(pair_terms, words, words[1:]), map(date_terms, find_dates(text))
+    return [*chain(*map(word_terms, words), *pairs, *dates)]
+
+
+def stems(folded: list[str]) -> list[str]:
+    """Nothing is cached, as most of them may be no words."""
+    with _stemming:
+        return _stemmer.stemWords(folded)
+
+
+def stem_terms(roots: list[str]) -> np.ndarray:
+    return np.array([_term(WORD, root) for root in roots], np.uint32)
+
+
+def date_terms(date: Date) -> list[int]:
+    """A date counts in each family, as its words would."""
+    return [_term(kind, f"date {name}") for name in date.names for kind in (WORD, GRAM, PAIR)]
 
 
 @lru_cache(1 << 16)
@@ -68,8 +87,7 @@ def _fold(word: str) -> str:
 
 @lru_cache(1 << 16)
 def _stem(folded: str) -> str:
-    with _stemming:
-        return _stemmer.stemWord(folded)
+    return stems([folded])[0]
 
 
 @lru_cache(1 << 16)

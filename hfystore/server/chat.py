@@ -21,7 +21,7 @@ from hfystore.settings import LARGEST_SHORTLIST, MOST_HOPS
 router = APIRouter(tags=["OpenAI"])
 
 MODEL, PLAIN_MODEL = "hfystore", "hfystore-plain"
-_SOURCES = re.compile(r"\n\nSources:(?:\n++\[\d++\] .*+)++")
+_SOURCES = re.compile(r"\n\n(?:Sources|Closest passages):(?:\n++\[\d++\] .*+)++")
 _NO_EFFECT = {"user", "metadata", "store", "service_tier", "safety_identifier", "prediction"}
 _NO_EFFECT |= {"parallel_tool_calls", "prompt_cache_key", "prompt_cache_options"}
 _NO_EFFECT |= {"prompt_cache_retention"}
@@ -59,7 +59,7 @@ class Message(BaseModel):
         parts = self.content or ""
         text = parts if isinstance(parts, str) else "\n".join(part.text for part in parts)
         if self.role == "assistant":  # our own list of sources, sent back by a chat app
-            start = max(0, text.rfind("\n\nSources:"))
+            start = max(0, text.rfind("\n\nSources:"), text.rfind("\n\nClosest passages:"))
             return self.role, text[:start] if _SOURCES.fullmatch(text.rstrip(), start) else text
         return "user" if self.role == "user" else "system", text
 
@@ -147,6 +147,7 @@ class Completion(BaseModel):
     usage: Usage
     citations: list[Hit]
     abstained: bool
+    closest: list[Hit]
 
 
 class Model(BaseModel):
@@ -187,7 +188,7 @@ async def complete_chat(body: ChatRequest, request: Request, work: Work) -> Resp
     if body.stream:
         return await Stream.of(request, _chunks(pieces, head, body), _event, "text/event-stream")
     answer = await while_connected(request, _last(pieces))
-    said = Said(content=answer.text + _sources(answer.citations) * body.list_sources)
+    said = Said(content=answer.text + _sources(answer) * body.list_sources)
     choices = [Choice(message=said, finish_reason=_reason(answer))]
     return reply(Completion(**head, choices=choices, usage=_usage(answer), **_grounds(answer)))
 
@@ -219,8 +220,8 @@ async def _chunks(
         yield chunk(role="assistant", content=await anext(pieces))
         while isinstance(answer := await anext(pieces), str):
             yield chunk(content=answer)
-    if answer.citations and body.list_sources:
-        yield chunk(content=_sources(answer.citations))
+    if body.list_sources and (sources := _sources(answer)):
+        yield chunk(content=sources)
     yield chunk(_reason(answer)) | _grounds(answer)
     if with_usage:
         yield head | {"choices": [], "usage": _usage(answer)}
@@ -243,13 +244,16 @@ def _usage(answer: Answer) -> Usage:
 
 
 def _grounds(answer: Answer) -> dict[str, Any]:
-    return {"citations": answer.citations, "abstained": answer.abstained}
+    return {name: getattr(answer, name) for name in ("citations", "abstained", "closest")}
 
 
-def _sources(citations: list[Hit]) -> str:
+def _sources(answer: Answer) -> str:
     """Chat apps draw Markdown, so a document's words go in a code span, where they stay text."""
-    places = ((h.title, h.heading, f"page {h.page}" if h.page else None, h.id) for h in citations)
+    title, hits = (
+        ("Sources", answer.citations) if answer.citations else ("Closest passages", answer.closest)
+    )
+    places = ((h.title, h.heading, f"page {h.page}" if h.page else None, h.id) for h in hits)
     names = (", ".join(dict.fromkeys(filter(None, place))) for place in places)
     spans = (" ".join(name.replace("`", "'").split()) for name in names)
     lines = "".join(f"\n\n[{n}] `{span}`" for n, span in enumerate(spans, 1))
-    return lines and f"\n\nSources:{lines}"
+    return lines and f"\n\n{title}:{lines}"

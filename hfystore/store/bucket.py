@@ -201,13 +201,14 @@ class Bucket(Place):
                 if not self.name_data(name, manifest, None):
                     self.check_vacant()
 
-    def shelf(self, data: str) -> "Shelf":
+    def shelf(self, data: str, index: str) -> "Shelf":
         from hfystore.store.indexing.remote import RemoteShelf
 
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hfystore")
-        name = hashlib.sha256(f"{self._client.meta.endpoint_url} {self}".encode()).hexdigest()[:16]
+        address = f"{self._client.meta.endpoint_url} {self}"
+        name = hashlib.sha256(address.encode()).hexdigest()[:16] + index.removeprefix("index")
         cache = None if self.is_draft else Path(os.environ.get("HFYSTORE_CACHE") or home, name)
-        return RemoteShelf(self / data / "index", cache)
+        return RemoteShelf(self / data / index, cache)
 
     def _key(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}

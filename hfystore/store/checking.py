@@ -21,7 +21,7 @@ def table_faults(snapshot: Snapshot, codecs: Mapping[str, Codec]) -> Iterator[st
     places = pa.table({name: snapshot.column(name) for name in ("id", "part")})
     order = pc.sort_indices(places, [("id", "ascending"), ("part", "ascending")]).to_numpy()
     previous: Row = {"id": None}
-    for _, cells in snapshot.batches(order.astype(np.int64), snapshot.dataset.schema.names):
+    for _, cells in snapshot.batches(order.astype(np.int64), snapshot.names):
         for row in to_rows(cells):
             if fault := _gap(previous, row) or _damage(row, codecs):
                 yield f"{row['id']!r}, passage {row['part']}: {fault}"
@@ -39,8 +39,9 @@ def _gap(previous: Row, row: Row) -> str | None:
 
 def _damage(row: Row, codecs: Mapping[str, Codec]) -> str | None:
     is_text = row["text"] is not None
-    ragged = [*codecs, "tokens", "spans"] if is_text else [*codecs]
-    if {len(row[name]) for name in ragged} != {row["length"]}:
+    by_token = (codecs.keys() - {"vector"}) | ({"tokens", "spans"} if is_text else set())
+    has_one_vector = "vector" not in row or len(row["vector"]) == 1
+    if {len(row[name]) for name in by_token} != {row["length"]} or not has_one_vector:
         return "its columns differ in length"
     hashed = (row["tokens"], row["terms"]) if is_text else (row["keys"],)
     if row["uid"] ^ make_uid(row["id"], *(part.data for part in hashed)) >= _MOST_REPEATS:

@@ -76,7 +76,7 @@ class Folder(Place):
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def shelf(self, data: str) -> "Shelf":
+    def shelf(self, data: str, index: str) -> "Shelf":
         from hfystore.store.indexing.shelf import Shelf
 
-        return Shelf(self.path / data / "index")
+        return Shelf(self.path / data / index)

@@ -31,11 +31,9 @@ class HotMemories:
         if len(found) < len(uids):
             missing = np.unique(rows[[uid not in found for uid in uids]])
             capacity = WHOLE if snapshot.tokens * self._width <= WHOLE else PART
-            cells = snapshot.take(missing, Memory.COLUMNS)
+            cells = snapshot.take(missing, Memory.columns(snapshot.names))
             for uid, row in zip(snapshot.uids[missing].tolist(), cells, strict=True):
-                # Copies, so that one entry does not keep its whole batch alive.
-                keys, terms, counts = (row[name].copy() for name in ("keys", "terms", "counts"))
-                found[uid] = Memory(keys, row["lead"], terms, counts)
+                found[uid] = Memory.of(row)
                 self._keep(uid, found[uid], capacity)
         return [found[uid] for uid in uids]
 

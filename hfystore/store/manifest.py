@@ -5,6 +5,7 @@ import pkgutil
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Manifest = dict[str, Any]
 
 SEAL = "seal"  # in a bucket's manifest while a reencode copies the last writes
+_TUNING = "tuning.safetensors"  # of format 2
 # A manifest may be someone else's, so the names in it must not lead out of the folder.
 _DATA, _TABLE = re.compile(rf"\.|{DATA_NAME.pattern}"), re.compile(r"\w+")
 
@@ -47,9 +49,7 @@ def _create_in_folder(folder: Folder, manifest: Manifest, files: Mapping[str, by
             raise StoreError(f"{folder} holds a bank that has lost its {MANIFEST}")
         for name, content in files.items():
             (folder.path / name).write_bytes(content)
-        manifest = manifest | {"format": 0}
-        while manifest["format"] < len(steps()):
-            manifest = _step(folder.path, manifest)
+        manifest = _stepped(folder.path, manifest | {"format": 0})
         disk.flush(folder.path)
         save(folder, manifest)
 
@@ -84,20 +84,17 @@ def read(place: Place) -> Manifest:
 
 
 def current(place: Place) -> Manifest:
-    """The manifest in today's format. A folder that cannot be written is migrated in memory."""
-    if not isinstance(place, Folder) or place.is_writable:
-        return migrate(place)
-    manifest = read(place)
-    while manifest["format"] < len(steps()):
-        manifest = _step(place.path, manifest)
-    return manifest
+    """The manifest in today's format. A store that cannot be written is migrated in memory."""
+    if not isinstance(place, Folder):
+        return _migrate_bucket(cast("Bucket", place), must_save=False)
+    return migrate(place) if place.is_writable else _stepped(place.path, read(place))
 
 
 def migrate(place: Place) -> Manifest:
     """Each step takes effect whole or not at all."""
+    if not isinstance(place, Folder):
+        return _migrate_bucket(cast("Bucket", place), must_save=True)
     if (manifest := read(place))["format"] < len(steps()):
-        if not isinstance(place, Folder):
-            raise StoreError(f"{place} has format {manifest['format']}: migrate it in a folder")
         with place.writing():
             while (manifest := read(place))["format"] < len(steps()):
                 stepped = _step(place.path, manifest)
@@ -106,9 +103,35 @@ def migrate(place: Place) -> Manifest:
     return manifest
 
 
+def _migrate_bucket(bucket: "Bucket", must_save: bool) -> Manifest:
+    """The steps run on a copy of the small files, as they change nothing but the manifest."""
+    while (manifest := read(bucket))["format"] < len(steps()):
+        with bucket.writing(), tempfile.TemporaryDirectory() as local:
+            stored, tag = bucket.read_tagged(MANIFEST)
+            if json.loads(stored) != manifest:
+                continue
+            with suppress(FileNotFoundError):
+                tuning = (bucket / (data := manifest.get("data", "."))).read(_TUNING)
+                Path(local, data).mkdir(exist_ok=True)
+                Path(local, data, _TUNING).write_bytes(tuning)
+            stepped = _stepped(Path(local), manifest)
+            try:
+                bucket.write_if(MANIFEST, dump(stepped), tag)
+            except PermissionError:
+                if must_save:
+                    raise
+                return stepped
+    return manifest
+
+
 def names_same_data(stored: Manifest, known: Manifest) -> bool:
-    passing = {"format": None, SEAL: None}
-    return {"data": "."} | stored | passing == known | passing
+    """It leaves out what a migration adds, as one in memory does not reach the stored manifest."""
+
+    def named(manifest: Manifest) -> list[Any]:
+        models = [manifest.get("bank", {}).get(name) for name in ("model", "embedder")]
+        return [manifest.get("data", "."), manifest["table"], manifest["columns"], *models]
+
+    return named(stored) == named(known)
 
 
 def confirm(place: Place, known: Manifest) -> None:
@@ -138,6 +161,12 @@ def save(folder: Folder, manifest: Manifest) -> None:
 def steps() -> list[str]:
     package = import_module("hfystore.migrations")
     return sorted(f"{package.__name__}.{m.name}" for m in pkgutil.iter_modules(package.__path__))
+
+
+def _stepped(folder: Path, manifest: Manifest) -> Manifest:
+    while manifest["format"] < len(steps()):
+        manifest = _step(folder, manifest)
+    return manifest
 
 
 def _step(folder: Path, manifest: Manifest) -> Manifest:

@@ -1,8 +1,10 @@
 """Exact late interaction between a query and stored keys."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ import torch
 from hfystore.device import upload
 from hfystore.hopfield import Ragged, cosines
 from hfystore.hopfield.similarity import Profile, profile
+from hfystore.store.arrow import Row
 from hfystore.store.codecs import Codec, Integers
 from hfystore.store.kernels.cosines import profile_codes, to_lanes
 
@@ -24,8 +27,16 @@ class Memory:
     lead: int
     terms: np.ndarray  # sorted
     counts: np.ndarray
+    vector: np.ndarray | None = None  # [1, bytes], if the bank has a sentence encoder
 
-    COLUMNS = ("keys", "lead", "terms", "counts")
+    @classmethod
+    def columns(cls, among: Collection[str]) -> list[str]:
+        return [field.name for field in fields(cls) if field.name in among]
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        """Copies, so that a memory does not keep its whole batch alive."""
+        return cls(**{name: copy(row[name]) for name in cls.columns(row)})
 
     @cached_property
     def place(self) -> tuple[int, int, int]:
@@ -34,7 +45,7 @@ class Memory:
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + self.terms.nbytes + self.counts.nbytes + 700  # Python's share
+        return self.keys.nbytes + self.terms.nbytes + self.counts.nbytes + 1200  # all else
 
 
 class Probe:

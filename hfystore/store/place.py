@@ -61,8 +61,8 @@ class Place(ABC):
         """A place to build a store, which appears in this vacant one only once it is whole."""
 
     @abstractmethod
-    def shelf(self, data: str) -> "Shelf":
-        """Of the index in the store's `data` folder."""
+    def shelf(self, data: str, index: str) -> "Shelf":
+        """Of an index in the store's `data` folder."""
 
 
 def locate(path: str | os.PathLike[str]) -> Place:

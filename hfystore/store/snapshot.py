@@ -30,22 +30,31 @@ class Snapshot:
         self._records: Records = previous._records if previous is not None else Records()
 
     def column(self, name: str) -> pa.Array:
-        """A whole column of small values, kept in memory. Only new fragments are read for it."""
+        """A whole column of small values, kept in memory."""
         if name not in self._columns:
-            known = self._pieces.get(name, {})
-            new = {key: fragment for key, fragment in self._fragments.items() if key not in known}
-            if new:
-                with interruptible():
-                    cells = self.dataset.scanner([name], fragments=[*new.values()]).to_table()[name]
-                known = known | _cut(cells.combine_chunks(), new)
             nothing = pa.array([], self.dataset.schema.field(name).type)
-            whole = pa.concat_arrays([nothing, *(known[key] for key in self._fragments)])
+            whole = pa.concat_arrays([nothing, *self.pieces(name)])
             self._pieces[name], self._columns[name] = _cut(whole, self._fragments), whole
         return self._columns[name]
+
+    def pieces(self, name: str) -> list[pa.Array]:
+        """A column, fragment by fragment. Only those that the last version lacked are read."""
+        known = self._pieces.get(name, {})
+        if new := {key: fragment for key, fragment in self._fragments.items() if key not in known}:
+            with interruptible():
+                cells = self.dataset.scanner([name], fragments=[*new.values()]).to_table()[name]
+            known = known | _cut(cells.combine_chunks(), new)
+        self._pieces[name] = {key: known[key] for key in self._fragments}
+        return list(self._pieces[name].values())
 
     @cached_property
     def _fragments(self) -> dict[_Name, lance.LanceFragment]:
         return {_name(fragment): fragment for fragment in self.dataset.get_fragments()}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of its columns."""
+        return self.dataset.schema.names
 
     @cached_property
     def uids(self) -> np.ndarray:

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from hfystore.store.bucket import Bucket
 
 _DRAFT, _LOCK = "draft", "draft.lock"
-_TOP_LEVEL_DATA = ("passages.lance", "projection.safetensors", "tuning.safetensors", "index")
+_TOP_LEVEL_DATA = (
+    *("passages.lance", "projection.safetensors", "tuning.safetensors"),
+    *("index", "index-of-vectors"),
+)
 _ABANDONED = timedelta(days=1)  # a draft in a bucket that nobody has added to for so long
 _PATIENCE = 6 * 3600  # seconds of waiting for a gap between other writers' commits
 

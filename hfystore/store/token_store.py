@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -17,6 +17,7 @@ from hfystore.store import manifest as manifests
 from hfystore.store.arrow import Row, to_table
 from hfystore.store.filters import Where
 from hfystore.store.place import Place, locate
+from hfystore.store.snapshot import Snapshot
 from hfystore.store.table import Table
 from hfystore.values import check_ids, check_metadata
 
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
     import torch
 
     from hfystore.store.codecs import Codec
+    from hfystore.store.sentence_vectors import VectorSnapshot
     from hfystore.store.view import View
     from hfystore.store.views import Views
 
 T = TypeVar("T")
 
 _KEY_CODECS = ("int8", "int4", "float32")
+_INDEX_FOLDERS = {"keys": "index", "vector": "index-of-vectors"}
 
 
 class TokenStore:
@@ -49,7 +52,8 @@ class TokenStore:
         self.dim: int = self.manifest["columns"]["keys"]["dim"]
         self.table = Table(place, self.manifest)
         self._device = device
-        self._views: Views | None = None
+        self._indexes: dict[str, Views] = {}  # by column
+        self._vectors: VectorSnapshot | None = None
         self._starting = threading.Lock()
 
     @classmethod
@@ -175,7 +179,8 @@ class TokenStore:
         """Compact the table, remove what was deleted from the disk, and index every row."""
         with self.table.locked():
             self.table.compact()
-            self._searchable.optimize(self.table.latest())
+            for views, snapshot in self._indexed(self.table.latest()):
+                views.optimize(snapshot)
 
     def check(self) -> CheckReport:
         """Read the whole table and the index. A faulty index is built again."""
@@ -186,10 +191,10 @@ class TokenStore:
         except (StoreError, OSError, ValueError) as error:
             self.table.check_usable()
             return CheckReport(faults=[first_line(error)])
-        return CheckReport(faults, [] if faults else self.table.read(self._searchable.repair))
+        return CheckReport(faults, [] if faults else self.table.read(self._repair))
 
     def close(self) -> None:
-        self._views = None
+        self._indexes, self._vectors = {}, None
         self.table.close()
 
     def __len__(self) -> int:
@@ -214,11 +219,15 @@ class TokenStore:
 
     def read(self, reader: Callable[[View], T]) -> T:
         """Run `reader` on a searchable view of the newest version."""
-        return self.table.read(lambda snapshot: reader(self._searchable.of(snapshot)))
+        return self.table.read(lambda snapshot: reader(self._index("keys").of(snapshot)))
+
+    def vector_view(self, snapshot: Snapshot) -> View:
+        """A searchable view of that version's sentence vectors."""
+        return self._index("vector").of(self._as_vectors(snapshot))
 
     def update_index(self) -> None:
         """Do now the indexing that would otherwise fall to the next search."""
-        self.read(lambda view: None)
+        self.table.read(lambda seen: [views.of(own) for views, own in self._indexed(seen)])
 
     @cached_property
     def _codecs(self) -> dict[str, Codec]:
@@ -231,15 +240,27 @@ class TokenStore:
                 return codecs
         raise StoreError(f"the manifest in {self.path} does not describe its table")
 
-    @property
-    def _searchable(self) -> Views:
+    def _index(self, column: str) -> Views:
         with self._starting:
-            if self._views is None:
+            if column not in self._indexes:
                 from hfystore.store.views import Views
 
-                self._views = Views(
-                    partial(self.place.shelf, self.manifest["data"]),
-                    self.codec("keys"),
-                    self.device,
-                )
-            return self._views
+                shelf = partial(self.place.shelf, self.manifest["data"], _INDEX_FOLDERS[column])
+                self._indexes[column] = Views(shelf, self.codec(column), self.device)
+            return self._indexes[column]
+
+    def _indexed(self, snapshot: Snapshot) -> Iterator[tuple[Views, Snapshot]]:
+        """Each index, with the version as it sees it."""
+        yield self._index("keys"), snapshot
+        if "vector" in self.manifest["columns"]:
+            yield self._index("vector"), self._as_vectors(snapshot)
+
+    def _as_vectors(self, snapshot: Snapshot) -> VectorSnapshot:
+        from hfystore.store.sentence_vectors import VectorSnapshot
+
+        if (vectors := self._vectors) is None or vectors.table is not snapshot:
+            vectors = self._vectors = VectorSnapshot(snapshot, vectors)
+        return vectors
+
+    def _repair(self, snapshot: Snapshot) -> list[str]:
+        return [fault for views, own in self._indexed(snapshot) for fault in views.repair(own)]

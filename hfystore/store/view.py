@@ -104,7 +104,7 @@ class View:
     def memories(self, rows: np.ndarray) -> Iterator[list[Memory]]:
         """The rows' memories, in order, in batches of bounded size."""
         if self.snapshot.lengths[rows].sum() > _CACHED_TOKENS:
-            for _, cells in self.snapshot.batches(rows, Memory.COLUMNS):
+            for _, cells in self.snapshot.batches(rows, Memory.columns(self.snapshot.names)):
                 yield [Memory(**row) for row in to_rows(cells)]
         elif len(rows):
             yield self._hot.fetch(self.snapshot, rows)

@@ -35,7 +35,7 @@ class Job:
 
 class Opened(NamedTuple):
     name: str | None
-    stamp: str  # of its bytes, and the metadata that it is given
+    stamp: str  # of its bytes, the metadata that it is given, and the readers' version
 
 
 Reading = Iterator[Opened | Item]
@@ -48,8 +48,7 @@ def read_job(job: Job) -> Reading:
     except ReadError as error:
         yield Failure(job.label, str(error))
         return
-    yield (
-        opened := Opened(source.name, digest(hashlib.sha256(source.data).hexdigest(), job.metadata))
-    )
+    content = hashlib.sha256(source.data).hexdigest()
+    yield (opened := Opened(source.name, digest(content, job.metadata, readers.VERSION)))
     if opened.stamp != job.stamp:
         yield from readers.read(source)

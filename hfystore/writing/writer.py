@@ -2,11 +2,11 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,13 @@ class Progress:
 OnProgress = Callable[[Progress], None] | None
 
 
+class Lender(NamedTuple):
+    """Another edition, some of whose vectors are as they would be made here."""
+
+    edition: Edition
+    columns: Collection[str]
+
+
 class Writer:
     """While the caller reads a batch, one thread encodes the last and one writes the one before.
 
@@ -44,9 +51,8 @@ class Writer:
         self,
         edition: Edition,
         on_progress: OnProgress = None,
-        lender: Edition | None = None,
+        lender: Lender | None = None,
     ) -> None:
-        """A `lender` has the same model and states, so only the keys need be made."""
         self.progress, self._lender = Progress(), lender
         self._edition, self._table, self._on_progress = edition, edition.store.table, on_progress
         self._pending: dict[str | None, list[Row]] = {}
@@ -118,15 +124,13 @@ class Writer:
 
     def _filled(self, given: Iterable[Row]) -> pa.Table:
         rows = list(map(dict, given))  # copies, so that the vectors go when the table does
-        known = _stored(self._edition, rows)
-        if self._lender:
-            lent = _stored(self._lender, [row for row in rows if row["uid"] not in known])
-            keys_of = self._edition.encoder.keys_of
-            known |= {uid: cells | {"keys": keys_of(cells)} for uid, cells in lent.items()}
+        known = _stored(self._edition, self._edition.store.manifest["columns"], rows)
+        new = [row for row in rows if row["uid"] not in known]
+        lent = _stored(*self._lender, new) if self._lender else {}
         for row in rows:
-            row.update(known.get(row["uid"], {}))
+            row.update(known.get(row["uid"]) or lent.get(row["uid"], {}))
         self.advance(sum(row["size"] for row in rows if row["uid"] in known))
-        self._edition.encoder.fill([row for row in rows if row["uid"] not in known], self._count)
+        self._edition.encoder.fill(new, self._count)
         return to_table(rows, self._table.schema)
 
     def _spilled(self, parts: Sequence[Iterable[Row]]) -> pa.RecordBatchReader:
@@ -147,12 +151,12 @@ class Writer:
         self.advance(sum(row["size"] for row in rows), sum(row["length"] for row in rows))
 
 
-def _stored(edition: Edition, rows: Sequence[Row]) -> dict[int, Row]:
+def _stored(edition: Edition, columns: Collection[str], rows: Sequence[Row]) -> dict[int, Row]:
     """The vectors of those passages that an edition holds, by uid."""
 
     def read(snapshot: Snapshot) -> list[Row]:
         found = snapshot.rows_of_uids(np.array([row["uid"] for row in rows], np.int64))
-        return snapshot.take(found[found >= 0], ["uid", *edition.store.manifest["columns"]])
+        return snapshot.take(found[found >= 0], ["uid", *columns])
 
     return {cells["uid"]: cells for cells in edition.store.table.read(read)}
 

@@ -3,8 +3,9 @@ import torch
 from tiny import save_model
 
 from hfystore import Bank, Document, HfyError
-from hfystore.answering.answerer import Answerer
 from hfystore.answering.options import AskOptions
+from hfystore.answering.planner import Planner
+from hfystore.answering.text import AnswerText
 from hfystore.hopfield import entmax
 from hfystore.model.prompt import length
 
@@ -12,7 +13,7 @@ QUESTION = "When does the ferry leave from Port Askel?"
 
 
 def plan(bank, question=QUESTION, **options):
-    return Answerer(bank.edition.retriever, bank.preset, AskOptions(abstain=False, **options)).plan(
+    return Planner(bank.edition.retriever, bank.preset, AskOptions(abstain=False, **options)).plan(
         question
     )
 
@@ -41,7 +42,7 @@ def test_a_passage_with_zero_weight_is_never_injected(handbook, question, inject
     dropped = [
         hit for hit, weight in zip(recall.hits, recall.weights[0], strict=True) if weight == 0
     ]
-    cited = plan(handbook, question, inject=inject, beta=30, evidence_tokens=900).citations
+    cited = plan(handbook, question, inject=inject, beta=30, evidence_tokens=900).sources
     assert dropped
     assert cited
     assert not any(c.id == d.id and d.start <= c.start < d.end for c in cited for d in dropped)
@@ -51,7 +52,7 @@ def test_alpha_changes_what_is_injected(handbook):
     dense, sparse = (
         plan(handbook, "the station", alpha=alpha, evidence_tokens=900) for alpha in (1, 9)
     )
-    assert {hit.id for hit in sparse.citations} < {hit.id for hit in dense.citations}
+    assert {hit.id for hit in sparse.sources} < {hit.id for hit in dense.sources}
     assert length(sparse.prompt) < length(dense.prompt)
 
 
@@ -59,21 +60,21 @@ def test_the_four_modes(handbook):
     states, text, aligned, none = (
         plan(handbook, inject=mode) for mode in ("states", "text", "aligned", "none")
     )
-    assert (states.citations, length(states.prompt)) == (text.citations, length(text.prompt))
-    for hit in states.citations:
+    assert (states.sources, length(states.prompt)) == (text.sources, length(text.prompt))
+    for hit in states.sources:
         assert handbook.get([hit.id])[0].text[hit.start : hit.end] == hit.text
         assert hit.text in spelled(handbook, text.prompt)
         assert hit.text not in spelled(handbook, states.prompt)
     (gap,) = (part.states for part in aligned.prompt if not part.ids)
     torch.testing.assert_close(gap.cpu(), handbook.recall(QUESTION).state)
-    assert none.citations == []
+    assert none.sources == ()
     assert all(part.states is None for part in none.prompt)
 
 
 def test_the_gap_holds_the_stored_states_of_the_cited_sentence(bank):
     bank.add(["Owls hoot at night. The ferry leaves from Port Askel. Cats purr."])
     chosen = plan(bank, evidence_tokens=1)
-    assert [hit.text for hit in chosen.citations] == ["The ferry leaves from Port Askel."]
+    assert [hit.text for hit in chosen.sources] == ["The ferry leaves from Port Askel."]
     model = bank.encoder.model
     ids = model.vocabulary.ids(" Owls hoot at night. The ferry leaves from Port Askel.")
     (gap,) = (part.states for part in chosen.prompt if not part.ids)
@@ -82,26 +83,30 @@ def test_the_gap_holds_the_stored_states_of_the_cited_sentence(bank):
 
 
 def test_stream_ask_and_ask_many_agree(handbook):
-    stream = handbook.stream(QUESTION, max_new_tokens=12)
+    stream = handbook.stream(QUESTION, max_new_tokens=12, abstain=False)
     assert stream.answer is None
     pieces = list(stream)
     assert len(pieces) > 1
-    assert stream.answer == handbook.ask(QUESTION, max_new_tokens=12)
+    assert stream.answer == handbook.ask(QUESTION, max_new_tokens=12, abstain=False)
     assert stream.answer.text == "".join(pieces)
-    assert handbook.ask_many([QUESTION], max_new_tokens=12) == [stream.answer]
+    assert handbook.ask_many([QUESTION], max_new_tokens=12, abstain=False) == [stream.answer]
 
 
 def test_a_stop_string_ends_the_answer(handbook):
-    whole = handbook.ask(QUESTION, max_new_tokens=30).text
+    whole = handbook.ask(QUESTION, max_new_tokens=30, abstain=False).text
     stop = whole[len(whole) // 2 :][:4]
     expected = whole[: whole.index(stop)].rstrip()
-    assert handbook.ask(QUESTION, max_new_tokens=30, stop=stop).text == expected
-    assert handbook.ask_many([QUESTION], max_new_tokens=30, stop=[stop])[0].text == expected
+    assert handbook.ask(QUESTION, max_new_tokens=30, abstain=False, stop=stop).text == expected
+    options = {"max_new_tokens": 30, "abstain": False, "stop": [stop]}
+    first, _ = handbook.ask_many([QUESTION, "How many days of leave?"], **options)
+    assert first == handbook.ask(QUESTION, **options)
+    assert first.new_tokens < 30
 
 
 def test_sampling_is_repeatable_with_a_seed(handbook):
     one, same, other = (
-        handbook.ask(QUESTION, max_new_tokens=9, temperature=1, seed=n).text for n in (1, 1, 2)
+        handbook.ask(QUESTION, max_new_tokens=9, abstain=False, temperature=1, seed=n).text
+        for n in (1, 1, 2)
     )
     assert one == same != other
 
@@ -121,6 +126,22 @@ def test_system_prompt_and_history_reach_the_prompt(handbook):
     )
 
 
+def test_langchains_roles_are_roles(handbook):
+    history = [("human", "Hi"), ("ai", "Hello")]
+    spoken = plan(handbook, history=history, inject="text").prompt
+    assert spoken == plan(handbook, history=[("Hi", "Hello")], inject="text").prompt
+
+
+def test_penalties_go_on_counting_after_another_retrieval(handbook, monkeypatch):
+    monkeypatch.setattr(AnswerText, "ends_sentence", lambda _: True)
+    options = {"abstain": False, "max_new_tokens": 60, "repetition_penalty": 100, "contrast": 0}
+    stream = handbook.stream(QUESTION, retrieve_every=3, **options)
+    stream.finish()
+    ids = stream._draft.text.ids
+    assert len(stream._draft.plans) > 3
+    assert len(set(ids)) == len(ids)
+
+
 def test_an_empty_bank_abstains_without_loading_the_upper_layers(bank):
     reopened = Bank.open(bank.path)
     stream = reopened.stream(QUESTION)
@@ -136,7 +157,7 @@ def test_an_empty_bank_abstains_without_loading_the_upper_layers(bank):
 
 
 def test_a_filter_keeps_other_documents_out_of_the_evidence(handbook):
-    assert {hit.id for hit in plan(handbook, where={"topic": "science"}).citations} == {"faq-data"}
+    assert {hit.id for hit in plan(handbook, where={"topic": "science"}).sources} == {"faq-data"}
 
 
 def test_an_end_of_turn_token_in_a_document_or_question_is_plain_text(bank):
@@ -153,8 +174,8 @@ def test_the_weakest_evidence_goes_when_the_window_is_full(tmp_path):
     roomy = plan(bank, inject="text", max_new_tokens=1, history=history[-2:], evidence_tokens=99)
     tight = plan(bank, inject="text", max_new_tokens=60, history=history)
     assert length(tight.prompt) <= 300 - 60
-    assert 0 < len(tight.citations) < len(roomy.citations)
-    assert tight.citations == roomy.citations[: len(tight.citations)]
+    assert 0 < len(tight.sources) < len(roomy.sources)
+    assert tight.sources == roomy.sources[: len(tight.sources)]
     text = spelled(bank, tight.prompt)
     assert QUESTION in text
     assert ("Question 19" in text, "Question 0" in text) == (True, False)
@@ -172,14 +193,14 @@ def test_other_models_answer_from_end_to_end(tmp_path, architecture, template):
     model = save_model(tmp_path / "model", architecture, **({} if template else {"template": None}))
     bank = Bank.create(tmp_path / "kb", model)
     bank.add([Document("The ferry leaves from Port Askel.", "ferry"), "Cats purr."])
-    answer = bank.ask(QUESTION, max_new_tokens=5)
-    assert answer.text
-    assert answer.citations[0].id == "ferry"
+    stream = bank.stream(QUESTION, max_new_tokens=5, abstain=False)
+    assert stream.citations[0].id == "ferry"
+    assert stream.finish().text
 
 
 def test_a_sentence_too_long_for_the_window_is_cut_with_its_citation(bank):
     bank.add(["the ferry " * 200])
     chosen = plan(bank, "ferry " * 650, inject="text", max_new_tokens=64)
-    (cited,) = chosen.citations
+    (cited,) = chosen.sources
     assert length(chosen.prompt) == 1024 - 64
     assert f"{cited.text}\n\nBased" in spelled(bank, chosen.prompt)

@@ -1,6 +1,22 @@
-"""The default model on the example handbook."""
+"""The default models, on the example handbook and on small banks of notes."""
+
+import shutil
 
 import pytest
+from tiny import HANDBOOK
+
+from hfystore import Bank, Document
+
+LAUNCH = [("What is the survey launch called?", "The survey launch is called the Marram Belle.")]
+
+
+@pytest.fixture
+def notes(tmp_path, real_handbook):
+    """An empty bank that shares the loaded models."""
+    with Bank.open(shutil.copytree(real_handbook.path, tmp_path / "notes")) as bank:
+        bank.edition.loaded = real_handbook.encoder
+        bank.clear()
+        yield bank
 
 
 @pytest.mark.parametrize(
@@ -51,23 +67,18 @@ def test_off_topic_questions_are_declined(real_handbook):
     ],
 )
 def test_case_accents_and_the_question_mark_do_not_change_the_source(real_handbook, neat, hasty):
-    one, other = real_handbook.ask_many([neat, hasty], max_new_tokens=1)
+    one, other = real_handbook.ask_many([neat, hasty], max_new_tokens=20)
     assert one.citations[0].id == other.citations[0].id
 
 
 def test_a_follow_up_is_understood_and_a_new_topic_is_not_held_back(real_handbook):
-    history = [
-        ("What is the survey launch called?", "The survey launch is called the Marram Belle.")
-    ]
-
     def source(question, **options):
-        answer = real_handbook.ask(question, max_new_tokens=1, **options)
+        answer = real_handbook.ask(question, max_new_tokens=24, **options)
         return "" if answer.abstained else answer.citations[0].source
 
-    assert not source("How big is it?").endswith("boats.md")
-    assert source("How big is it?", history=history).endswith("boats.md")
-    assert source("When is dinner served?", history=history).endswith("kitchen.md")
-    assert source("Who painted the Mona Lisa?", history=history) == ""
+    assert "eleven metres" in real_handbook.ask("How long is it?", history=LAUNCH).text
+    assert source("When is dinner served?", history=LAUNCH).endswith("kitchen.md")
+    assert source("Who painted the Mona Lisa?", history=LAUNCH) == ""
 
 
 def test_a_long_answer_can_retrieve_again(real_handbook, monkeypatch):
@@ -87,3 +98,111 @@ def test_a_long_answer_can_retrieve_again(real_handbook, monkeypatch):
     assert len(contexts) > 1
     assert all(answer.text.startswith(so_far) for (so_far,) in contexts[1:])
     assert len({(hit.id, hit.start, hit.end) for hit in answer.citations}) == len(answer.citations)
+
+
+def test_questions_in_other_words_find_their_passage(real_handbook):
+    wanted = {
+        "vacation allowance": "leave.md",
+        "where does the electric come from": "power.md",
+        "can i bring my kitten": "questions.jsonl",
+        "wifi name": "first-week.html",
+        "getting money back for things I bought": "expenses.txt",
+    }
+    found = real_handbook.search_many(wanted, k=1)
+    assert [hit.source.rpartition("/")[2] for (hit,) in found] == list(wanted.values())
+
+
+def test_the_wording_does_not_get_a_question_declined(real_handbook):
+    facts = {
+        "How much holiday do I get?": "34",
+        "When is supper?": "18:45",
+        "wehn does the fery leav Port Askel": "07:35",
+    }
+    for answer, fact in zip(real_handbook.ask_many(facts), facts.values(), strict=True):
+        assert fact in answer.text
+        assert fact in answer.citations[0].text
+
+
+def test_a_fact_that_the_right_subject_lacks_is_declined(real_handbook):
+    questions = [
+        "Who is the station's director?",
+        "How much does the ferry cost?",
+        "How many weeks of parental leave do staff get?",
+    ]
+    answers = real_handbook.ask_many(questions)
+    assert [(answer.abstained, answer.citations) for answer in answers] == [(True, [])] * 3
+    assert answers[1].closest[0].source.endswith("ferry.txt")
+    stream = real_handbook.stream(questions[0])
+    assert (stream.citations, list(stream)) == ([], [answers[0].text])
+
+
+def test_an_answer_that_is_forced_out_is_not_cited(real_handbook):
+    answer = real_handbook.ask("In what year was the Eiffel Tower finished?", abstain=False)
+    assert ("1889" in answer.text, answer.citations) == (True, [])
+
+
+@pytest.mark.parametrize("said", ["hi", "thanks!", "Good morning"])
+def test_small_talk_has_no_citations(real_handbook, said):
+    answer = real_handbook.ask(said, max_new_tokens=8)
+    assert (bool(answer.text), answer.abstained, answer.citations) == (True, False, [])
+
+
+def test_a_note_answers_in_the_first_person(notes):
+    notes.add(["I work as a nurse.", "My sister plays the oboe."])
+    assert "nurse" in notes.ask("What is my job?").text
+
+
+def test_a_term_and_a_row_are_answered_and_cited(notes, tmp_path):
+    terms = "<dl><dt>377:</dt><dd><p>Account warden. It owns the keys.</p></dd>"
+    (tmp_path / "a.html").write_text(f"{terms}<dt>9:</dt><dd><p>Account cook.</p></dd></dl>")
+    rows = "".join(f"| R-{n} | {200 + 3 * n} | {5000 + n} | {n % 7} |\n" for n in range(90))
+    header = "| Rope | Length | Breaking load | Coils |\n|---|---|---|---|\n"
+    (tmp_path / "b.md").write_text(f"# Ropes\n\n{header}{rows}")
+    notes.ingest([tmp_path / "a.html", tmp_path / "b.md"])
+    asked = "What is the warden account's number?", "What is the breaking load of rope R-73?"
+    for answer, fact in zip(notes.ask_many(asked), ("377", "5073"), strict=True):
+        assert fact in answer.text
+        assert fact in answer.citations[0].text
+
+
+def test_other_scripts_and_spellings_of_dates_are_found_clearly_and_answered(notes):
+    wanted = {
+        "متى يفتح المتحف": "يُفْتَحُ المَتْحَفُ يَوْمَ السَّبْتِ.",
+        "ตลาดเปิดวันอะไร": "ตลาดเปิดทุกวันเสาร์ตอนเช้า",
+        "박물관은 언제 문을 여나요?": "박물관은 토요일에 문을 엽니다.",
+        "Когда открыт бассейн?": "Бассейн открыт по субботам.",
+        "What was painted on 5 June 2026?": "2026-06-05: we painted the shed.",
+    }
+    others = ["2026-05-06: we painted the porch.", "2026-07-05: we painted the stairs."]
+    others += [
+        "يغادر الباص صباحا.",
+        "รถเมล์ออกตอนเย็น",
+        "버스는 아침에 떠납니다.",
+        "Автобус уходит утром.",
+    ]
+    notes.add([*wanted.values(), *others])
+    for (first, second), text in zip(notes.search_many(wanted, k=2), wanted.values(), strict=True):
+        assert (first.text, first.score > second.score + 0.05) == (text, True)
+    assert [answer.abstained for answer in notes.ask_many(wanted, max_new_tokens=30)] == [False] * 5
+
+
+def test_a_filter_does_not_change_what_is_declined(notes):
+    questions = ["When is supper?", "Who painted the Mona Lisa?", "How much does the ferry cost?"]
+    notes.ingest(HANDBOOK, metadata={"book": 1})
+
+    def matches():
+        recollect, steps = notes.edition.retriever.recollect, notes.preset.steps
+        return [recollect(one, (), steps, {"book": 1}, 0)[0].match for one in questions]
+
+    alone = matches()
+    notes.add(Document(f"Supper {n} costs less than the ferry.", str(n)) for n in range(300))
+    assert matches() == pytest.approx(alone, abs=0.05)
+    answers = notes.ask_many(questions, where={"book": 1}, max_new_tokens=20)
+    assert [answer.abstained for answer in answers] == [False, True, True]
+
+
+def test_another_model_declines_by_the_same_match(tmp_path):
+    bank = Bank.create(tmp_path / "kb", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    bank.ingest(HANDBOOK)
+    questions = ["When is supper?", "How much holiday do I get?", "Who painted the Mona Lisa?"]
+    assert [bank.explain(one, k=3).has_evidence for one in questions] == [True, True, False]

@@ -43,7 +43,7 @@ def test_an_export_can_be_piped_into_another_bank(cli, handbook, tiny_model, tmp
 
 def test_check_migrate_and_reencode_report_what_they_did(cli, handbook):
     assert cli("check", handbook.path).out == "no faults\n"
-    assert cli("migrate", handbook.path).out == "format 2, unchanged\n"
+    assert cli("migrate", handbook.path).out == "format 3, unchanged\n"
     assert json.loads(cli("reencode", handbook.path, "--layer", 1, "--json").out)["layer"] == 1
     (handbook.store.data.path / "projection.safetensors").write_bytes(b"cut")
     assert "reencode" in cli("check", handbook.path, status=1).out
@@ -91,8 +91,15 @@ def test_ask_prints_the_answer_then_its_sources(cli, handbook):
         "prompt_tokens",
         "new_tokens",
         "truncated",
+        "closest",
     ]
     assert f"\n\nSources:\n[1] {answer['citations'][0]['id']}, characters" in cli(*call).out
+
+
+def test_a_declined_question_shows_the_closest_passages_as_such(cli, handbook):
+    printed = cli("ask", handbook.path, "Quiz jazz fjord?").out
+    assert printed.startswith("I found nothing")
+    assert ("Closest passages:\n[1] " in printed, "Sources" in printed) == (True, False)
 
 
 def test_chat_remembers_until_told_to_forget(cli, handbook, monkeypatch):

@@ -85,3 +85,40 @@ def test_a_wide_space_before_a_full_stop_is_a_space():
 def test_stray_quotation_marks_do_not_join_sentences():
     text = 'The pipe is 6" wide. ' + "The tide came in again. " * 40 + 'The bolt is 2" long.'
     assert len(sentence_spans(text)) == 42
+
+
+def contexts(text, limit=100):
+    return [(text[p.start : p.end], p.context) for p in cut_passages(text, words, limit)]
+
+
+def test_a_list_and_its_lead_in_and_code_stay_together():
+    lead_in = "The tide came in again. " * 13 + "Pack these:\n\n"
+    whole = f"{lead_in}- rope\n\n- boots\n\n```\npack --all\n\npack --list\n```\n\n"
+    assert contexts(whole + "Then go. " * 30, 200)[0] == (whole, ())
+
+
+def test_each_piece_of_a_long_table_has_whole_rows_and_knows_its_header():
+    header = "| | Year |\n|---|---|\n| | 2025 |\n"
+    rows = [f"| Shop {n} | {n} |\n" for n in range(60)]
+    first, *others = contexts(f"Sales by shop:\n\n{header}{''.join(rows)}")
+    assert header in first[0]
+    assert len(others) > 2
+    for text, context in others:
+        assert set(text.splitlines(keepends=True)) <= set(rows)
+        assert context == ("Sales by shop:", " ".join(header.split()))
+
+
+def test_a_definition_starts_a_passage_and_a_long_one_keeps_its_term():
+    short = "--quiet\n  " + "Say less. " * 12 + "\n\n"
+    long = "--force\n" + "".join(f"  {'It goes on. ' * 10}\n\n" for _ in range(4))
+    first, second, *rest = contexts(short + long)
+    assert (first, second[0].startswith("--force\n  It goes on.")) == ((short, ()), True)
+    assert {context for _, context in rest} == {("--force",)}
+
+
+def test_other_languages_keep_their_sentences():
+    for whole in (
+        "Die Feier ist am 3. Oktober, wie im 19. Jahrhundert. ",
+        "Это было в 1990 г. в Москве. ",
+    ):
+        assert sentence_spans(whole * 2) == [(0, len(whole)), (len(whole), 2 * len(whole))]

@@ -7,19 +7,19 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from hfystore.hopfield import Hopfield
-from hfystore.settings import DEFAULT_MODEL
+from hfystore.settings import PAPER_MODEL
 
 
 @pytest.fixture(scope="module")
 def seen():
     """The third layer's attention and MLP: each with its inputs and output for one sentence."""
     model = AutoModelForCausalLM.from_pretrained(
-        DEFAULT_MODEL, dtype=torch.float32, num_hidden_layers=3
+        PAPER_MODEL, dtype=torch.float32, num_hidden_layers=3
     ).requires_grad_(False)
     calls = []
     for part in (model.model.layers[2].self_attn, model.model.layers[2].mlp):
         part.register_forward_hook(lambda *call: calls.append(call), with_kwargs=True)
-    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(PAPER_MODEL)
     model(**tokenizer("The capital of France is Paris, on the", return_tensors="pt"))
     return calls
 

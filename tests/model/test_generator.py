@@ -8,7 +8,8 @@ from tiny import CONFIGS, save_model
 from transformers import AutoModelForCausalLM
 
 from hfystore.model.checkpoint import Checkpoint
-from hfystore.model.generator import Decoding, generate
+from hfystore.model.decoding import Decoding
+from hfystore.model.generator import Generation
 from hfystore.model.language_model import LanguageModel
 from hfystore.model.prompt import Part
 from hfystore.model.sampling import Sampling
@@ -68,7 +69,7 @@ def injected(split, whole):
 
 
 def tokens(split, prompts, count=12, **options):
-    steps = list(generate(split.lower, split.upper, prompts, count, **options))
+    steps = list(Generation(Decoding(split.lower, split.upper), prompts, count, **options))
     return [list(row) for row in zip(*steps, strict=True)]
 
 
@@ -144,6 +145,42 @@ def test_an_end_token_ends_only_its_own_row(load):
     prompts = [[Part(TEXT)], [Part(AFTER)]]
     first, second = tokens(split, prompts, 4)
     assert tokens(split, prompts, 4, end_ids={first[0]}) == [[None] * 4, second]
+
+
+def test_rows_that_end_leave_the_batch_and_the_others_go_on_alike(models):
+    split, whole = models
+    prompts = [[Part(AFTER)], injected(split, whole), [Part(TEXT + TEXT)]]
+    steps = Generation(Decoding(split.lower, split.upper), prompts, 6, blind=[[Part(BEFORE)]] * 3)
+    first = next(steps)
+    steps.end(0)
+    found = [list(row) for row in zip(first, *steps, strict=True)]
+    alone = [tokens(split, [prompt], 6, blind=[[Part(BEFORE)]])[0] for prompt in prompts]
+    assert found == [[first[0]] + [None] * 5, *alone[1:]]
+
+
+def test_contrast_prefers_what_the_evidence_makes_likely(load):
+    split, whole = load("llama", 2, "cpu")
+    prompt, blind, expected = injected(split, whole), [Part(BEFORE + AFTER)], []
+    for _ in range(8):
+        seen, unseen = (logits(split, [*one, Part(expected)])[0] for one in (prompt, blind))
+        contrasted = seen + 2 * (seen.log_softmax(0) - unseen.log_softmax(0))
+        expected.append(int(contrasted.masked_fill(seen < seen.max() - 2.3, -1e9).argmax()))
+    found = tokens(split, [prompt], 8, sampling=Sampling(contrast=2), blind=[blind])
+    assert found == [expected] != tokens(split, [prompt], 8)
+
+
+def test_the_watched_state_is_the_models_own(load):
+    split, whole = load("llama", 2, "cpu")
+    watched = split.generate([[Part(AFTER)], [Part(TEXT)]], 1, watch=3).watched
+    assert_close(watched[1], run_whole(whole, 3, TEXT)[1][-1])
+
+
+def test_penalties_count_what_was_written_before(load):
+    split, _ = load("llama", 2, "cpu")
+    settings = {"sampling": Sampling(repetition_penalty=100)}
+    whole = tokens(split, [[Part(TEXT)]], 40, **settings)[0]
+    rest = tokens(split, [[Part(TEXT + whole[:20])]], 20, written=whole[:20], **settings)
+    assert rest == [whole[20:]]
 
 
 def test_sampling_follows_its_settings(load):

@@ -89,12 +89,14 @@ def test_a_query_without_words_is_searched(handbook):
 
 
 @pytest.fixture(scope="module")
-def large(tmp_path_factory, tiny_model):
+def large(tmp_path_factory, tiny_model, tiny_embedder):
     """Large enough for the index: 1,500 notes in team x, one long text, and 3 notes in team y."""
     words = " ".join(path.read_text() for path in sorted(HANDBOOK.rglob("*.md"))).split()
     words, chooser = [word for word in words if word.isalpha()], random.Random(0)
     notes = [" ".join(chooser.choices(words, k=30)) + " tea." for _ in range(1500)]
-    bank = Bank.create(tmp_path_factory.mktemp("large") / "bank", tiny_model)
+    bank = Bank.create(
+        tmp_path_factory.mktemp("large") / "bank", tiny_model, embedder=tiny_embedder
+    )
     bank.add([Document(text, f"x{n}", metadata={"team": "x"}) for n, text in enumerate(notes)])
     bank.add([Document(f"Bolt size {n}.", f"y{n}", metadata={"team": "y"}) for n in range(3)])
     bank.add([Document("".join(f"# Quartz {n}\nQuartz quartz.\n" for n in range(200)), "quartz")])
@@ -145,10 +147,25 @@ def test_a_hop_reaches_a_passage_that_shares_nothing_with_the_question(handbook)
         "target",
     ]
     answer = handbook.ask(question, hops=1, where=public, abstain=False, max_new_tokens=1)
-    assert {"link", "target"} <= {hit.id for hit in answer.citations} - {"private"}
+    assert {"link", "target"} <= {hit.id for hit in answer.citations}
+    injected = handbook.stream(question, hops=1, where=public, abstain=False).citations
+    assert "private" not in {hit.id for hit in [*injected, *answer.citations, *answer.closest]}
+    assert "private" in {
+        hit.id for hit in handbook.stream(question, hops=1, abstain=False).citations
+    }
 
 
 def test_hops_end_when_the_bank_runs_out(bank):
     assert bank.search("tea", hops=3) == []
     bank.add(["Tea.", "Milk."])
     assert len(bank.search("tea", hops=5)) == 2
+
+
+def test_a_hop_does_not_raise_a_passage_that_nothing_links_to(handbook):
+    handbook.add(["The sundial was carved by Ysolde Kvarnbek."])
+    plain, hopped = (scores(handbook.search("Who carved the sundial?", 5, hops=n)) for n in (0, 1))
+    assert hopped == pytest.approx(plain)
+    handbook.clear()
+    handbook.add(["The sundial was carved by the warden.", "Puffins eat the sand eels."])
+    plain, hopped = (scores(handbook.search("Who carved the sundial?", hops=n)) for n in (0, 1))
+    assert hopped == pytest.approx(plain)

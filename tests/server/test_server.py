@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from hfystore.cli.app import run
-from hfystore.model.generator import Decoding
+from hfystore.model.decoding import Decoding
 from hfystore.server import guard
 from hfystore.server.app import create_app
 

@@ -185,7 +185,7 @@ def test_a_store_without_its_manifest_is_not_overwritten(store):
 
 
 def test_a_newer_format_is_refused(store):
-    assert store.manifest["format"] == 2
+    assert store.manifest["format"] == 3
     (store.path / "hfystore.json").write_text(json.dumps(store.manifest | {"format": 99}))
     with pytest.raises(HfyError, match="format 99"):
         TokenStore.open(store.path)

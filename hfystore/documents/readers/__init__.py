@@ -14,6 +14,7 @@ from hfystore.records import Failure, File
 from hfystore.settings import LONGEST_DOCUMENT
 
 LARGEST_FILE = 2 << 30
+VERSION = 3  # raise it when a file would be read differently, so that each is parsed once more
 
 _ENDINGS = {
     "text:read_prose": "txt text md markdown rst",

@@ -32,11 +32,13 @@ async function ask(question) {
   const messages = [...conversation, { role: "user", content: question }];
   try {
     const response = await call("v1/chat/completions", { messages, stream: true, list_sources: false }, answering.signal);
-    for await (const { choices: [choice], citations, abstained } of valuesIn(response)) {
+    for await (const { choices: [choice], citations, abstained, closest } of valuesIn(response)) {
       text.append(choice.delta.content ?? "");
       if (!choice.finish_reason) continue;
       if (choice.finish_reason === "length") text.append(" …");
-      turn.append(el("ol", { "aria-label": "Citations" }, citations.map((hit, n) => hitCard(hit, `[${n + 1}]`))), whyButton(question));
+      const [label, hits] = closest.length ? ["Closest passages", closest] : ["Citations", citations];
+      if (closest.length) turn.append(el("p", { className: "hint" }, "The closest passages:"));
+      turn.append(el("ol", { "aria-label": label }, hits.map((hit, n) => hitCard(hit, `[${n + 1}]`))), whyButton(question));
       // A question off the topic would mislead the next search.
       if (!abstained) conversation.push(messages.at(-1), { role: "assistant", content: text.textContent });
     }
