@@ -27,8 +27,8 @@ class Draft:
         held_to = self._facts if self._is_checked and planner.declines else None
         self.text = AnswerText(planner.model, options.stops, held_to)
         self.text.is_refused = plan.prompt is None
-        said = [planner.system or "", *(text for _, text in planner.history), plan.question]
-        self._facts.add("\n".join(said))  # what the user has said is no invention
+        # The question's own names do not count: a small model confirms whatever it is asked.
+        self._facts.add("\n".join([planner.system or "", *(text for _, text in planner.history)]))
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:

@@ -23,11 +23,13 @@ class Composer:
     system: str | None = None
     history: Sequence[tuple[str, str]] = ()
     always_instruct: bool = False  # also where no text stands above, to compare like with like
+    is_english: bool = True  # to another language, an English instruction gets English answers
 
     def with_context(self, context: Content) -> Prompt:
         above: list[str | Part] = [*context, "\n\n"] if context else []
         system = SYSTEM if self.system is None else self.system
-        return self._render([*above, f"{INSTRUCTION} {self.question}"], system)
+        asked = f"{INSTRUCTION} {self.question}" if self.is_english else self.question
+        return self._render([*above, asked], system)
 
     def with_passages(self, passages: Sequence[str | Part]) -> Prompt:
         return self.with_context([piece for one in passages for piece in ("\n\n", one)][1:])

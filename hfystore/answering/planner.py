@@ -7,6 +7,7 @@ import torch
 
 from hfystore.answering.composer import Composer
 from hfystore.answering.options import AskOptions
+from hfystore.documents.language import language_of
 from hfystore.model.prompt import Prompt
 from hfystore.records import Hit
 from hfystore.retrieval.evidence import Excerpt, choose_evidence
@@ -60,6 +61,8 @@ class Planner:
         if self._inject == "none" or (is_small_talk(question) and not self.encoder.is_bare):
             return Plan(question, composer.fitted(lambda fit, _: fit.bare(), 0, room)[0].bare())
 
+        question = self._retriever.respelled(question, options.where)
+        composer = replace(composer, question=question)
         said = [so_far, *(text for _, text in reversed(self.history[-_REMEMBERED_TURNS:]))]
         context = [text[-_REMEMBERED_CHARACTERS:] for text in said if text.strip()]
         asked = question if self.encoder.is_bare else standing_alone(question, self.history)
@@ -85,6 +88,8 @@ class Planner:
         options, room = self._options, self._options.max_new_tokens
         budget, as_text = options.evidence_tokens * (2 + options.hops) // 2, self._inject == "text"
         evidence = choose_evidence(found, budget, composer.spare(room))
+        written_in = language_of(evidence[0].row["text"]) if evidence else "en"
+        composer = replace(composer, is_english=language_of(plan.question, written_in) == "en")
         composer, kept = composer.fitted(  # as text it is as long, and needs no states
             lambda fit, count: fit.with_evidence(evidence[:count], True), len(evidence), room
         )

@@ -32,8 +32,8 @@ _SAMPLE = 2000  # characters
 OTHER = "und"
 
 
-def language_of(text: str) -> str:
-    """An ISO 639 code. A script stands for its most written language.
+def language_of(text: str, default: str = "en") -> str:
+    """An ISO 639 code, or `default` if nothing shows it. A script stands for its main language.
 
     >>> [language_of(text) for text in ("git stash pop", "Wann ist die Feier?", "Где это?")]
     ['en', 'de', 'ru']
@@ -49,4 +49,6 @@ def language_of(text: str) -> str:
     best = max(_COMMON_WORDS, key=votes.__getitem__)  # English wins a tie
     if best != "en" and votes[best] + bool(accented) >= max(2, min(len(words) / 12, 4)):
         return best
-    return OTHER if not votes["en"] and accented > len(words) / 5 else "en"
+    if votes["en"]:
+        return "en"
+    return OTHER if accented > len(words) / 5 else default

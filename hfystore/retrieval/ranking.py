@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -44,11 +45,15 @@ class Searcher:
     allowed: np.ndarray | None = None  # [rows] of bool
     exact: bool = False
 
+    def respelled(self, text: str) -> str:
+        """With its typing mistakes mended, from no words but those that the filter allows."""
+        if self.encoder.is_bare:
+            return text
+        holding = partial(self.view.frequencies, allowed=self.allowed)
+        return respelled(text, holding, self.encoder.model.vocabulary)
+
     def questions(self, texts: Sequence[str]) -> list[Question]:
-        """Encoded, with their typing mistakes mended."""
-        if not self.encoder.is_bare:
-            texts = [respelled(text, self.view, self.encoder.model.vocabulary) for text in texts]
-        return self.encoder.questions(texts)
+        return self.encoder.questions(list(map(self.respelled, texts)))
 
     def query(self, question: Question, context: Sequence[Question] = ()) -> Query:
         """`context`, newest first, matters the more, the less the question says."""

@@ -75,6 +75,9 @@ class Retriever:
 
         return self.read(run, where)
 
+    def respelled(self, text: str, where: Where | None) -> str:
+        return self.read(lambda searcher: searcher.respelled(text), where)
+
     def recall(self, text: str, settings: Steps, where: Where | None) -> Recall:
         return self.recollect(text, (), settings, where, 0)[0].recall()
 

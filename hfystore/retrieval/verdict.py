@@ -1,7 +1,7 @@
 """Whether the evidence answers a question.
 
-The match tells the subject, for any model. It uses no statistics of the bank, so it judges ten
-passages alike, whether they are the whole bank or what a filter leaves of it. Whether the right
+The match tells the subject, for any model. Of the bank it knows only how many passages were
+searched, so it judges ten alike, be they the whole bank or what a filter leaves. Whether the right
 subject holds the very fact shows only in the model's state once it has read both.
 """
 
@@ -21,10 +21,14 @@ from hfystore.weights import Logistic, Reading, Weights
 
 _LEADING = 3  # passages
 _MOST_TOKENS = 64
+_SIZES = (10, 3000)  # passages; the weights were fitted between these
 
 
 def match_signals(searcher: Searcher, question: Question, memories: Sequence[Memory]) -> np.ndarray:
-    """How well the best of the leading passages matches: by keys, stems, letters and meaning."""
+    """How well the best of the leading passages matches: by keys, stems, letters and meaning.
+
+    First comes the number of passages searched, as one of many matches something by chance.
+    """
     query, _ = weigh_by_rarity(question, None, searcher.encoder.model.vocabulary)
     query = query.heaviest(_MOST_TOKENS)
     scorer, memories = searcher.scorer(query), memories[:_LEADING]
@@ -35,7 +39,9 @@ def match_signals(searcher: Searcher, question: Question, memories: Sequence[Mem
     signals = [(1 - query.fragments) * scorer.probe.profile(memories).window]
     signals += [held @ weights / max(weights.sum(), 1e-9) for weights in (stems, runs)]
     meaning = scorer.meaning(memories)
-    return np.max(signals if meaning is None else [*signals, meaning], 1)
+    searched = len(searcher.view.snapshot) if searcher.allowed is None else searcher.allowed.sum()
+    size = np.log(np.clip(searched, *_SIZES))
+    return np.r_[size, np.max(signals if meaning is None else [*signals, meaning], 1)]
 
 
 def log_odds(fitted: Logistic, signals: np.ndarray) -> float:

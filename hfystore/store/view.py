@@ -90,12 +90,14 @@ class View:
         matched = np.flatnonzero(rough > 0 if allowed is None else (rough > 0) & allowed)
         return matched[highest(rough[matched], count)]
 
-    def frequencies(self, terms: np.ndarray) -> np.ndarray:
+    def frequencies(self, terms: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """[terms]: how many passages hold each. Exact, whatever the index covers."""
         total = np.zeros(len(terms), np.int64)
         for segment, rows in self._postings:
             starts, ends = segment.ranges(terms)
-            if self.has_dead:
+            if allowed is not None:
+                rows = np.where(np.append(allowed, False)[rows], rows, -1)
+            if self.has_dead or allowed is not None:
                 total += count_postings(starts, ends, segment.slots, rows)
             else:
                 total += ends - starts
