@@ -20,12 +20,11 @@ from hfystore.answering.planner import Planner
 from hfystore.evaluation.report import completions
 from hfystore.model.prompt import length
 
-TOKENS = 96
+TOKENS = 64
 OURS = {
     "hfystore": {},
     "as text": {"inject": "text"},
     "no verdict": {"abstain": False},
-    "no verdict or contrast": {"abstain": False, "contrast": 0},
     # Softmax gives weight to the whole shortlist, so `k` is the number of passages.
     **{f"{k} passages": {"alpha": (1, 1.85), "k": k} for k in (1, 2, 3)},
 }
@@ -79,7 +78,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=SETS)
     arguments.add_argument("--half", choices=sets.HALVES, default="report")
-    arguments.add_argument("--questions", type=int, default=150)
+    arguments.add_argument("--questions", type=int, default=100)
     arguments.add_argument("--systems", nargs="+", default=["hfystore", "rag-1", "rag-3"])
     arguments.add_argument("--evidence-only", action="store_true", help="generate nothing")
     given = arguments.parse_args()

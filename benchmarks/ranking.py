@@ -60,7 +60,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=[*sets.ENGLISH, *sets.LANGUAGES])
     arguments.add_argument("--half", choices=sets.HALVES, default="report")
-    arguments.add_argument("--questions", type=int, default=300)
+    arguments.add_argument("--questions", type=int, default=200)
     arguments.add_argument("--systems", nargs="*", default=[*peers.NAMES, *PARTS])
     given, means = arguments.parse_args(), defaultdict(list)
     for name in given.sets:

@@ -200,7 +200,7 @@ def test_another_model_or_layer_is_refused_naming_both(tmp_path):
 
 def test_a_keys_only_bank_searches_and_injects_as_a_whole_one(handbook, tiny_model, tmp_path):
     small = handbook.reencode(tmp_path / "small", keys_only=True)
-    assert list(Bank.open(small.path).info()["codecs"]) == ["keys"]
+    assert list(Bank.open(small.path).info()["codecs"]) == ["keys", "vector"]
     assert small.search("ferry times") == handbook.search("ferry times")
     states = [one.recall("ferry times").state for one in (small, handbook)]
     assert torch.cosine_similarity(*states).min() > 0.99

@@ -17,6 +17,7 @@ from hfystore.store import manifest as manifests
 from hfystore.store.place import locate
 
 DOCUMENTS = [Document(**d) for d in json.loads((FIXTURES / "documents.json").read_text("utf-8"))]
+RELEASED_SCORE = 0.4904  # as version 0.3.0 gives it
 
 
 def contents(folder):
@@ -38,7 +39,8 @@ def test_a_bank_of_each_format_opens_whole(tmp_path, version):
     (hit,) = bank.search("ticket", k=1, where={"year": 2027})
     assert hit.heading == "Fares"
     again = bank.reencode(tmp_path / "again", embedder=embedder or "none")
-    assert again.search("ticket", k=1)[0].score == pytest.approx(hit.score, abs=0.02)
+    assert version > 2 or hit.score == pytest.approx(RELEASED_SCORE, abs=1e-3)
+    assert again.search("ticket", k=1)[0].text == hit.text
     states = (one.recall("ticket").state for one in (bank, again))
     assert torch.cosine_similarity(*states).min() > 0.95
     bank.add(["More."])

@@ -111,13 +111,12 @@ class Answerer:
         """Read the prompts, and end at once the answers whose evidence does not answer."""
         plans, written = [draft.plans[-1] for draft in drafts], drafts[0].text.ids
         prompts = [[*(plan.prompt or ()), Part(list(written))] for plan in plans]
-        blind = [[*plan.blind, Part(list(written))] for plan in plans if plan.blind]
         options, planner = self._options, self._planner
         if options.seed is not None:
             options = replace(options, seed=(int(options.seed) + len(written)) % 2**63)
         reading = planner.reading if planner.declines and not written else None
         watch = reading.layer if reading else None
-        steps = self._model.generate(prompts, room, options, blind, written, watch)
+        steps = self._model.generate(prompts, room, options, written, watch)
         if reading and steps.watched is not None:
             for n, (draft, plan, state) in enumerate(
                 zip(drafts, plans, steps.watched, strict=True)
@@ -135,16 +134,12 @@ class Answerer:
 
     def _batches(self, drafts: list[Draft]) -> Iterator[list[Draft]]:
         """Of about equal length. One that the window cuts short goes alone, not to cut others."""
-        for has_blind in (True, False):
-            waiting = [one for one in drafts if bool(one.plans[0].blind) == has_blind]
-            waiting.sort(key=lambda one: -length(one.plans[0].prompt or ()))
-            while waiting:
-                size = min(
-                    _BATCH_PROMPTS, _BATCH_TOKENS // length(waiting[0].plans[0].prompt or ())
-                )
-                size = max(1, size) if self._room(waiting[0]) == self._options.max_new_tokens else 1
-                yield waiting[:size]
-                waiting = waiting[size:]
+        waiting = sorted(drafts, key=lambda one: -length(one.plans[0].prompt or ()))
+        while waiting:
+            size = min(_BATCH_PROMPTS, _BATCH_TOKENS // length(waiting[0].plans[0].prompt or ()))
+            size = max(1, size) if self._room(waiting[0]) == self._options.max_new_tokens else 1
+            yield waiting[:size]
+            waiting = waiting[size:]
 
 
 class AnswerStream:

@@ -41,11 +41,12 @@ class Composer:
         return self._render([self.question], self.system)
 
     def with_evidence(self, evidence: Sequence[Excerpt], as_text: bool) -> Prompt:
+        """The best goes last, next to the question, where a small model looks most."""
         parts = [
             Part(excerpt.row["tokens"][excerpt.positions()].tolist())
             if as_text
             else Part(states=self.encoder.states(excerpt.row, excerpt.positions()))
-            for excerpt in evidence
+            for excerpt in reversed(evidence)
         ]
         return self.with_passages(parts) if parts else self.bare()
 

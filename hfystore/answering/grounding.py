@@ -23,7 +23,9 @@ _THOUSANDS = regex.compile(r"(?<=\d)[,. \u202f\u00a0](?=\d{3}\b)")
 _CLOCK = regex.compile(r"\b(1[3-9]|2[0-3]):\d\d")
 _LIST_MARK = regex.compile(r"^([\s*#]*(?:Step )?)\d{1,2}(?=[.):]\W)", regex.MULTILINE)
 _IDENTIFIER = regex.compile(r"(?<![\w-])--[a-z][\w-]+|\b[a-z]+(?:_[a-z]+)+\b")
-_STARTS_SENTENCE = regex.compile(r"(?r)(?:^|[.!?:;\n\"“„«(#|-])[\W_]*$")
+_STARTS_SENTENCE = regex.compile(
+    r"(?r)(?:^|(?<!\b(?:Dr|Mrs?|Ms|Prof|St))[.!?:;\n\"“„«(#|-])[\W_]*$"
+)
 _NO_NAMES = frozenset(["i", "furthermore", "moreover", "alternatively", "nevertheless"])
 _SAYS_IT_IS_ABSENT = regex.compile(
     r"""\b(?:text|passage|document|context|information|excerpt)s?\b[^.]{0,40}
@@ -32,7 +34,8 @@ _SAYS_IT_IS_ABSENT = regex.compile(
       | \bn[o']t\ (?:\w+ly\ )?(?:mentioned|stated|specified|provided|given|found)\ in\ the
         \ (?:\w+\ )?(?:text|passage|document|context|information)
       | \bno\ (?:\w+\ )?(?:information|mention)\ (?:is\ )?(?:about|of|on|regarding|provided|given)
-      | \b(?:cannot|can't)\ be\ (?:answered|determined)\b | ^\W*not\ (?:stated|mentioned)\W*$""",
+      | \b(?:cannot|can't)\ be\ (?:answered|determined)\b
+      | (?:^\W*|\b(?:is|are)\ )not\ (?:\w+ly\ )?(?:stated|mentioned)\W*$""",
     regex.IGNORECASE | regex.VERBOSE,
 )
 

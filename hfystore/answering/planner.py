@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from hfystore.answering.answer_types import lacks_asked_type
 from hfystore.answering.composer import Composer
 from hfystore.answering.options import AskOptions
 from hfystore.documents.language import language_of
@@ -29,7 +30,6 @@ class Plan:
 
     question: str
     prompt: Prompt | None
-    blind: Prompt | None = None  # the prompt without its evidence
     evidence: Sequence[Excerpt] = ()
     sources: Sequence[Hit] = ()  # all that is injected
     closest: Sequence[Hit] = ()
@@ -74,7 +74,11 @@ class Planner:
             return plan
         if self._inject == "aligned" and found[0].rows:
             return self._with_aligned(plan, composer, found)
-        return self._with_evidence(plan, composer, found)
+        with_evidence = self._with_evidence(plan, composer, found)
+        held = "\n".join(self.encoder.titled(excerpt.row) for excerpt in with_evidence.evidence)
+        if self.declines and not so_far and lacks_asked_type(question, held):
+            return plan
+        return with_evidence
 
     def _with_aligned(self, plan: Plan, composer: Composer, found: list[Recollection]) -> Plan:
         read = self._adapter.read if self._adapter else Recollection.read
@@ -95,6 +99,5 @@ class Planner:
         )
         evidence = evidence[:kept]
         prompt = composer.with_evidence(evidence, as_text)
-        blind = composer.with_passages([]) if evidence and options.contrast else None
         sources = [hit for excerpt in evidence for hit in excerpt.hits()]
-        return replace(plan, prompt=prompt, blind=blind, evidence=evidence, sources=sources)
+        return replace(plan, prompt=prompt, evidence=evidence, sources=sources)

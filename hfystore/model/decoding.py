@@ -1,7 +1,6 @@
 """Prompts that hold injected states, on their way through both halves of the model."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -42,7 +41,7 @@ class Decoding:
         everywhere = [torch.arange(len(row), device=device) for row in rows]
         positions, upper_mask = _stack(everywhere), _stack(list(map(torch.ones_like, everywhere)))
         self._masks, self._position = [lower_mask, upper_mask], positions[:, -1:]
-        with self._upper.watching([self._watch]) if self._watch else nullcontext([]) as watched:
+        with self._upper.watching([self._watch] if self._watch else []) as watched:
             logits = self._upper(_stack(rows), positions, upper_mask, self._caches[1], last)
         self.watched = watched[0] if watched else None
         return logits

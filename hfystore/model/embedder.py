@@ -41,6 +41,7 @@ _TEXTS = (
     "The fox waited by the well until the miller's daughter came for water.",
     "Glaciers carve valleys into the shape of a U, and leave ridges of gravel behind.",
 )
+_END = 1000  # characters
 
 
 class Embedder:
@@ -67,7 +68,9 @@ class Embedder:
 
     def questions(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors, [texts, width]."""
-        return self._embed([self._query_prompt + text for text in texts])
+        # Of a query that the window cannot hold, the end says as much as the start.
+        ends = (t if len(t) <= 2.5 * _END else f"{t[:_END]}\n{t[-_END:]}" for t in texts)
+        return self._embed([self._query_prompt + text for text in ends])
 
     def passages(self, texts: Sequence[str]) -> np.ndarray:
         return self._embed([self._passage_prompt + text for text in texts])

@@ -16,15 +16,9 @@ from hfystore.model.decoding import Decoding
 from hfystore.model.prompt import Prompt
 from hfystore.model.sampling import Sampling
 
-_PLAUSIBLE = 2.3  # nats below the likeliest token; contrast must not lift any other
-
 
 class Generation(Iterator[list[int | None]]):
-    """Reads the prompts at once. Each step then gives a token for each, or None once it has ended.
-
-    `blind` are the same prompts without their evidence. Tokens that owe their likelihood to the
-    evidence are then preferred: context-aware decoding (Shi et al., 2023).
-    """
+    """Reads the prompts at once. A step then gives a token for each, or None once it has ended."""
 
     def __init__(
         self,
@@ -33,15 +27,13 @@ class Generation(Iterator[list[int | None]]):
         max_new_tokens: int,
         end_ids: Collection[int] = (),
         sampling: Sampling | None = None,
-        blind: Sequence[Prompt] = (),
         written: Sequence[int] = (),
     ) -> None:
         """`written` is an earlier part of the answer, for the penalties."""
         self._decoding, self._left, self._end_ids = decoding, max_new_tokens, end_ids
-        self._copies = 2 if blind else 1
         with torch.inference_mode():
-            self._logits = decoding.start([*prompts, *blind])[:, -1]
-        self.watched = None if decoding.watched is None else decoding.watched[: len(prompts)]
+            self._logits = decoding.start(prompts)[:, -1]
+        self.watched = decoding.watched
         device = self._logits.device
         self._choose = _Chooser(sampling or Sampling(), device)
         self._chosen = torch.tensor([written] * len(prompts), dtype=torch.long, device=device)
@@ -58,8 +50,8 @@ class Generation(Iterator[list[int | None]]):
             raise StopIteration
         if self._is_started:
             self._drop_ended()
-            self._logits = self._decoding.advance(self._chosen[:, -1].repeat(self._copies))[:, -1]
-        tokens = self._choose(self._chosen, *self._logits.chunk(self._copies))
+            self._logits = self._decoding.advance(self._chosen[:, -1])[:, -1]
+        tokens = self._choose(self._chosen, self._logits)
         self._chosen = torch.cat([self._chosen, tokens[:, None]], 1)
         self._left, self._is_started = self._left - 1, True
         step: list[int | None] = [None] * len(self._ended)
@@ -74,8 +66,7 @@ class Generation(Iterator[list[int | None]]):
         """That copies the caches, so it waits until a quarter of the batch has ended."""
         live = [n for n, prompt in enumerate(self._rows) if not self._ended[prompt]]
         if len(live) <= 0.75 * len(self._rows):
-            rows = [copy * len(self._rows) + n for copy in range(self._copies) for n in live]
-            self._decoding.keep(torch.tensor(rows, device=self._chosen.device))
+            self._decoding.keep(torch.tensor(live, device=self._chosen.device))
             self._rows, self._chosen = [self._rows[n] for n in live], self._chosen[live]
 
 
@@ -83,7 +74,7 @@ class _Chooser:
     """Logits [batch, vocabulary] to tokens [batch]."""
 
     def __init__(self, sampling: Sampling, device: torch.device) -> None:
-        self._greedy, self._contrast = sampling.temperature == 0, sampling.contrast
+        self._greedy = sampling.temperature == 0
         self._penalty = RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty))
         self._each, self._once = sampling.frequency_penalty, sampling.presence_penalty
         self._warpers = LogitsProcessorList()
@@ -99,18 +90,14 @@ class _Chooser:
         else:
             self._random.manual_seed(int(sampling.seed))
 
-    def __call__(self, chosen: Tensor, logits: Tensor, blind: Tensor | None = None) -> Tensor:
+    def __call__(self, chosen: Tensor, logits: Tensor) -> Tensor:
         """`chosen` [batch, steps] is the answer so far."""
-        gain = None if blind is None else logits.log_softmax(-1) - blind.log_softmax(-1)
         # The penalty covers the answer alone: copying from the prompt is what we want.
         if chosen.numel() and self._penalty.penalty != 1:
             logits = self._penalty(chosen, logits)
         if self._each or self._once:
             counts = torch.zeros_like(logits).scatter_add_(1, chosen, logits.new_ones(chosen.shape))
             logits = logits - self._each * counts - self._once * (counts > 0)
-        if gain is not None:
-            is_unlikely = logits < logits.amax(-1, keepdim=True) - _PLAUSIBLE
-            logits = (logits + self._contrast * gain).masked_fill(is_unlikely, -torch.inf)
         if self._greedy:
             return logits.argmax(-1)
         odds = self._warpers(None, logits).softmax(-1)

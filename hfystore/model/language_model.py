@@ -107,7 +107,6 @@ class LanguageModel:
         prompts: Sequence[Prompt],
         max_new_tokens: int,
         sampling: Sampling | None = None,
-        blind: Sequence[Prompt] = (),
         written: Sequence[int] = (),
         watch: int | None = None,
     ) -> Generation:
@@ -115,7 +114,7 @@ class LanguageModel:
         declared = self.upper.module.generation_config.eos_token_id
         end_ids = {*np.ravel(declared).tolist(), self.end_of_turn}
         decoding = Decoding(self.lower, self.upper, watch)
-        return Generation(decoding, prompts, max_new_tokens, end_ids, sampling, blind, written)
+        return Generation(decoding, prompts, max_new_tokens, end_ids, sampling, written)
 
     def losses(self, prompts: Sequence[Prompt], answers: Sequence[Sequence[int]]) -> Tensor:
         """[prompts]: the mean cross-entropy of each answer's tokens after its prompt."""

@@ -19,7 +19,6 @@ class Sampling:
     seed: int | None = None
     frequency_penalty: float = 0.0  # taken from a logit for each time that its token was chosen
     presence_penalty: float = 0.0  # and once, if it was
-    contrast: float = 0.5  # the weight of what a token's log odds gain from the evidence
 
     def __post_init__(self) -> None:
         if not isinstance(self.temperature, Real) or not 0 <= self.temperature < math.inf:
@@ -32,8 +31,6 @@ class Sampling:
         for name in ("frequency_penalty", "presence_penalty"):
             if not isinstance(value := getattr(self, name), Real) or not abs(value) <= 2:
                 raise InputError(f"{name} must be from -2 to 2, not {value!r}")
-        if not isinstance(self.contrast, Real) or not 0 <= self.contrast <= 10:
-            raise InputError(f"contrast must be from 0 to 10, not {self.contrast!r}")
         check_count("top_k", self.top_k, 0)
         if self.seed is not None:
             check_count("seed", self.seed, 0, 2**63 - 1)

@@ -16,10 +16,12 @@ from hfystore.retrieval.copies import content_of
 from hfystore.retrieval.follow_up import starts_with_pronoun
 from hfystore.retrieval.ranking import make_hit
 from hfystore.retrieval.recollection import Recollection
+from hfystore.retrieval.scoring import Hybrid
 from hfystore.store.arrow import Row
 
 _WORD_SHARE = 0.5  # of a claim comes from matched words, the rest from the attention
 _CLAIM_ALPHA, _CLAIM_BETA = 1.5, 3.0  # of the entmax over a passage's sentences
+_CLOSE, _WORTH_ADDING = 0.75, 0.15  # shares of the best score, and of the query's terms
 _LEAST_ROOM = 48  # tokens; in less, a cut passage would say too little
 _SHORTEST = 8  # tokens of the best sentence, in the tightest window
 
@@ -100,12 +102,9 @@ def split_sentences(row: Row) -> list[Sentence]:
 def _recalled(found: Recollection) -> Iterator[Excerpt]:
     """Whole passages, each sentence with its claim."""
     trace, scorer = found.trace, found.scorer
-    # A passage that any step drops is out, unless the steps agree on none.
-    kept = (trace.weights > 0).all(0)
-    kept = kept if kept.any() else trace.weights[-2] > 0
     attention = trace.attention.cpu().numpy() @ scorer.probe.weights  # [tokens]
     starts, by_words = found.layout.starts.tolist(), max(_WORD_SHARE, scorer.query.fragments)
-    for rank, memory in enumerate(kept.nonzero()[:, 0].tolist()):
+    for rank, memory in enumerate(_chosen(found)):
         row, own = found.rows[memory], attention[starts[memory] :]
         sentences = split_sentences(row)
         looks = np.array([own[one.first : one.stop].sum() for one in sentences])
@@ -116,6 +115,21 @@ def _recalled(found: Recollection) -> Iterator[Excerpt]:
             one._replace(claim=claim) for one, claim in zip(sentences, claims, strict=True)
         ]
         yield Excerpt(row, found.scores[memory], sentences, is_link=rank == 0)
+
+
+def _chosen(found: Recollection) -> list[int]:
+    """The memories that every step gives weight; and one for what they all leave of the query.
+
+    Passages under one title can fill the support by matching the same few words.
+    """
+    kept = (found.trace.weights > 0).all(0)
+    chosen = (kept if kept.any() else found.trace.weights[-2] > 0).nonzero()[:, 0].tolist()
+    if not (chosen and isinstance(found.scorer, Hybrid)):
+        return chosen
+    held = found.scorer.term_counts(found.memories) > 0  # [memories, terms]
+    is_close = np.array(found.scores) > _CLOSE * found.scores[0]
+    adds = is_close * ((held & ~held[chosen].any(0)) @ found.scorer.term_weights)
+    return [chosen[0], int(adds.argmax()), *chosen[1:]] if adds.max() > _WORTH_ADDING else chosen
 
 
 def _shares(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from hfystore.errors import InputError
 from hfystore.retrieval.query import Query, join
 from hfystore.retrieval.ranking import Ranking, Searcher
 from hfystore.retrieval.scoring import Hybrid, MaxSim
-from hfystore.retrieval.terms import GRAM, TOKEN, family
+from hfystore.retrieval.terms import GRAM, TOKEN, family, text_terms
+from hfystore.retrieval.wording import subject_words
 
 _MATCHED_WEIGHT = 0.2  # what a fully matched part of the query keeps
 _CUE_SHARE = 0.7  # the cues' weight, as a share of the query's
@@ -25,7 +26,7 @@ _FOLLOWED = 16  # of a hop's best passages
 class Pass(NamedTuple):
     scorer: MaxSim
     ranking: Ranking
-    cues: np.ndarray | None = None  # [terms]: the strength of those that the last passage gave
+    links: np.ndarray | None = None  # of a hop: how surely each of its rows is linked, 0 to 1
 
 
 def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
@@ -39,13 +40,10 @@ def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
         visited.append(passes[-1].ranking.rows[0])
         assert isinstance(scorer, Hybrid)
         before, scorer = scorer, searcher.scorer(_next_query(searcher, scorer, visited[-1]))
-        terms = scorer.query.terms
-        is_cue = ~np.isin(terms, before.query.terms) & (family(terms) != GRAM)
-        rows, scores = searcher.rank(scorer, k)
-        new = ~np.isin(rows, visited)
-        passes.append(
-            Pass(scorer, Ranking(rows[new], scores[new]), is_cue * _link_strength(searcher, terms))
-        )
+        rows, scores = searcher.rank(scorer, k).first(_FOLLOWED)
+        links = _links(searcher, before.query, scorer, visited[-1], rows)
+        kept = (links > 0) & ~np.isin(rows, visited)
+        passes.append(Pass(scorer, Ranking(rows[kept], scores[kept]), links[kept]))
     return passes
 
 
@@ -56,21 +54,30 @@ def merge(searcher: Searcher, passes: list[Pass]) -> Ranking:
         return first.ranking
     rows, scores, leading = [first.ranking.rows], [first.ranking.scores], first.ranking.scores[0]
     for hop in filter(lambda one: len(one.ranking.rows), later):
-        found, leading = hop.ranking.first(_FOLLOWED), _DECAY * leading
-        own, links = searcher.score(first.scorer, found.rows), _links(searcher, hop, found.rows)
+        found, leading = hop.ranking, _DECAY * leading
+        own = searcher.score(first.scorer, found.rows)
         reach = leading * found.scores / max(found.scores[0], 1e-9)
         rows.append(found.rows)
-        scores.append(own + (reach - own).clip(0) * links)
+        scores.append(own + (reach - own).clip(0) * hop.links)
     every = searcher.ordered(np.concatenate(rows), np.concatenate(scores))
     best = np.sort(np.unique(every.rows, return_index=True)[1])
     return Ranking(every.rows[best], every.scores[best])
 
 
-def _links(searcher: Searcher, hop: Pass, rows: np.ndarray) -> np.ndarray:
+def _links(
+    searcher: Searcher, asked: Query, scorer: Hybrid, leading: int, rows: np.ndarray
+) -> np.ndarray:
     """[rows], from 0 to 1: how surely each shares rare words with the passage that led here."""
-    assert isinstance(hop.scorer, Hybrid) and hop.cues is not None
-    held = hop.scorer.term_counts(searcher.memories(rows)) > 0
-    shared = held @ hop.cues / np.log((len(searcher.view.snapshot) + 1) / 2)
+    snapshot, terms = searcher.view.snapshot, scorer.query.terms
+    (row,) = snapshot.take(np.array([leading]), ["title", "text"])
+    # In a small bank even "was" is rare.
+    words = subject_words(f"{row['title'] or ''}\n{row['text']}")
+    telling = text_terms(" ".join(word.folded for word in words))
+    is_cue = np.isin(terms, telling) & ~np.isin(terms, asked.terms) & (family(terms) != GRAM)
+    held = scorer.term_counts(searcher.memories(rows)) > 0
+    shared = (
+        held @ (is_cue * _link_strength(searcher, terms)) / np.log((len(snapshot) + 1) / 2 + 1e-6)
+    )
     return np.interp(shared, _LINK, (0, 1)).astype(np.float32)
 
 

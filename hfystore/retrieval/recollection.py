@@ -18,11 +18,13 @@ from hfystore.retrieval.scoring import MaxSim
 from hfystore.retrieval.verdict import log_odds, match_signals
 from hfystore.settings import Steps
 from hfystore.store.arrow import Row
+from hfystore.store.matching import Memory
 
 
 @dataclass(frozen=True)
 class Recollection:
     rows: list[Row]  # each memory's passage, best first
+    memories: list[Memory]
     scores: list[float]  # as search gives them
     layout: Ragged
     trace: Trace
@@ -74,7 +76,8 @@ class Recollection:
         is_judged = rows and not encoder.is_bare
         signals = match_signals(searcher, question, memories) if is_judged else None
         scores = shortlist.scores.tolist()
-        return cls(rows, scores, layout, run(settings), scorer, signals, encoder, keys, run)
+        trace = run(settings)
+        return cls(rows, memories, scores, layout, trace, scorer, signals, encoder, keys, run)
 
     @property
     def match(self) -> float:

@@ -149,7 +149,7 @@ def _shortlist(searcher: Searcher, found: Pass, k: int) -> Ranking:
         return found.ranking.first(k)
 
     def rank(depth: int) -> Ranking:
-        is_enough = depth <= len(found.ranking.rows) or found.cues is not None
+        is_enough = depth <= len(found.ranking.rows) or found.links is not None
         return found.ranking if is_enough else searcher.rank(found.scorer, depth)
 
     ranking, hits, _ = _past_copies(searcher, rank, k)

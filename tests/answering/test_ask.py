@@ -134,7 +134,7 @@ def test_langchains_roles_are_roles(handbook):
 
 def test_penalties_go_on_counting_after_another_retrieval(handbook, monkeypatch):
     monkeypatch.setattr(AnswerText, "ends_sentence", lambda _: True)
-    options = {"abstain": False, "max_new_tokens": 60, "repetition_penalty": 100, "contrast": 0}
+    options = {"abstain": False, "max_new_tokens": 60, "repetition_penalty": 100}
     stream = handbook.stream(QUESTION, retrieve_every=3, **options)
     stream.finish()
     ids = stream._draft.text.ids

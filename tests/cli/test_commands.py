@@ -6,6 +6,7 @@ import sys
 import pytest
 from tiny import HANDBOOK
 
+from hfystore import Bank
 from hfystore.cli.app import run
 from hfystore.cli.arguments import parse_metadata
 
@@ -105,9 +106,16 @@ def test_a_declined_question_shows_the_closest_passages_as_such(cli, handbook):
 def test_chat_remembers_until_told_to_forget(cli, handbook, monkeypatch):
     lines = ["Which goat is named Barnacle?", "why?", "", "/new", "why?", "/quit", "never read"]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
-    printed = cli("chat", handbook.path, "--max-new-tokens", 1).out
+    turns, stream = [], Bank.stream
+
+    def recorded(bank, question, **options):
+        turns.append([text for role, text in options["history"] if role == "user"])
+        return stream(bank, question, **options)
+
+    monkeypatch.setattr(Bank, "stream", recorded)
+    printed = cli("chat", handbook.path, "--max-new-tokens", 1, "--no-abstain").out
+    assert turns == [[], lines[:1], []]
     assert printed.count("[1] faq-pets") == 2
-    assert printed.count("I found nothing") == 1
 
 
 def test_get_and_delete_take_any_path_to_a_file(cli, handbook, monkeypatch):

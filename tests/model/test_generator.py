@@ -150,23 +150,12 @@ def test_an_end_token_ends_only_its_own_row(load):
 def test_rows_that_end_leave_the_batch_and_the_others_go_on_alike(models):
     split, whole = models
     prompts = [[Part(AFTER)], injected(split, whole), [Part(TEXT + TEXT)]]
-    steps = Generation(Decoding(split.lower, split.upper), prompts, 6, blind=[[Part(BEFORE)]] * 3)
+    steps = Generation(Decoding(split.lower, split.upper), prompts, 6)
     first = next(steps)
     steps.end(0)
     found = [list(row) for row in zip(first, *steps, strict=True)]
-    alone = [tokens(split, [prompt], 6, blind=[[Part(BEFORE)]])[0] for prompt in prompts]
+    alone = [tokens(split, [prompt], 6)[0] for prompt in prompts]
     assert found == [[first[0]] + [None] * 5, *alone[1:]]
-
-
-def test_contrast_prefers_what_the_evidence_makes_likely(load):
-    split, whole = load("llama", 2, "cpu")
-    prompt, blind, expected = injected(split, whole), [Part(BEFORE + AFTER)], []
-    for _ in range(8):
-        seen, unseen = (logits(split, [*one, Part(expected)])[0] for one in (prompt, blind))
-        contrasted = seen + 2 * (seen.log_softmax(0) - unseen.log_softmax(0))
-        expected.append(int(contrasted.masked_fill(seen < seen.max() - 2.3, -1e9).argmax()))
-    found = tokens(split, [prompt], 8, sampling=Sampling(contrast=2), blind=[blind])
-    assert found == [expected] != tokens(split, [prompt], 8)
 
 
 def test_the_watched_state_is_the_models_own(load):

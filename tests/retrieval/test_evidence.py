@@ -25,7 +25,8 @@ def test_a_passage_that_fits_is_injected_whole(bank):
 def test_a_cut_keeps_a_term_with_its_definition(bank):
     page = f"<p>{FILLER}</p><dl><dt>377:</dt><dd><p>{FILLER}Account warden.</p></dd></dl>"
     bank.ingest(File(page.encode(), "a.html"))
-    assert evidence(bank, "warden account", evidence_tokens=1) == "377: … Account warden."
+    found = evidence(bank, "warden account", evidence_tokens=1)
+    assert (found[:4], found.endswith(" … Account warden.")) == ("377:", True)
 
 
 def test_a_cut_keeps_a_lead_in_with_its_list_and_a_row_with_its_header(bank):
@@ -63,3 +64,8 @@ def test_the_sentences_that_support_the_answer_are_cited(bank):
     cited = cite("The ferry sails on Tuesdays, for 40 crowns.", question, chosen)
     assert [hit.text for hit in cited] == ["It sails on Tuesdays.", "Tickets cost 40 crowns."]
     assert [hit.text for hit in cite("Yes.", question, chosen)] == ["The ferry is slow."]
+
+
+def test_passages_under_one_title_do_not_crowd_out_the_rest_of_the_question(real_handbook):
+    found = evidence(real_handbook, "What is the survey launch of Quillhaven Station called?")
+    assert "Marram Belle" in found

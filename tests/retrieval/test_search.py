@@ -76,12 +76,12 @@ def test_a_passage_is_found_by_its_title_and_heading(handbook):
         assert [hit.id for hit in hits] == ["x", "x"]
 
 
-def test_the_tail_of_a_long_document_and_of_a_long_query_counts(handbook):
+def test_the_tail_of_a_long_document_and_of_a_long_query_counts(handbook, real_handbook):
     filler = "Nothing of note happened on that day. " * 400
     handbook.add([Document(f"{filler}The xylophone is in vault 9931.", "long")])
     assert "vault 9931" in handbook.search("xylophone vault", k=1)[0].text
-    handbook.delete(["long"])
-    assert "Barnacle" in handbook.search(f"{filler}Is the tame goat named Barnacle?", k=1)[0].text
+    long = f"{filler}Is the tame goat named Barnacle?"
+    assert "Barnacle" in real_handbook.search(long, k=1)[0].text
 
 
 def test_a_query_without_words_is_searched(handbook):

@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hfystore import Document
+from hfystore.answering import answerer
+from hfystore.answering.citations import cite
 from hfystore.cli.app import run
 from hfystore.server.app import create_app
 
@@ -62,7 +64,10 @@ def test_files_are_dropped_browsed_and_deleted(page, serve, bank):
     assert len(bank) == 0
 
 
-def test_a_citation_opens_its_passage(page, serve, bank):
+def test_a_citation_opens_its_passage(page, serve, bank, monkeypatch):
+    # The tiny model writes noise, so what it is taken to have said is fixed.
+    monkeypatch.setattr(answerer, "cite", lambda _, *rest: cite("On the rocks.", *rest))
+    monkeypatch.setattr(answerer.Facts, "lacking", lambda *_: [])
     bank.add(
         [Document("😀 Tea is served all day long. Walruses haul out on the rocks.", "w", MARKUP)]
     )
