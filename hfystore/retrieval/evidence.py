@@ -22,6 +22,7 @@ from hfystore.store.arrow import Row
 _WORD_SHARE = 0.5  # of a claim comes from matched words, the rest from the attention
 _CLAIM_ALPHA, _CLAIM_BETA = 1.5, 3.0  # of the entmax over a passage's sentences
 _CLOSE, _WORTH_ADDING = 0.75, 0.15  # shares of the best score, and of the query's terms
+_LONG_TABLE, _FEW_ROWS = 16, 4
 _LEAST_ROOM = 48  # tokens; in less, a cut passage would say too little
 _SHORTEST = 8  # tokens of the best sentence, in the tightest window
 
@@ -81,8 +82,8 @@ def choose_evidence(recollections: Sequence[Recollection], budget: int, room: in
     for excerpt in waiting.values():
         share = left // max(1, links) if excerpt.is_link else left
         links -= excerpt.is_link
-        if len(excerpt) > share:
-            excerpt = _cut(excerpt, share)
+        if (is_look_up := _is_look_up(excerpt)) or len(excerpt) > share:
+            excerpt = _cut(excerpt, share, with_neighbours=not is_look_up)
             if not excerpt.is_link and not len(excerpt) <= share >= _LEAST_ROOM:
                 continue
         evidence.append(_shortened(excerpt, room) if len(excerpt) > room else excerpt)
@@ -136,19 +137,32 @@ def _shares(values: np.ndarray) -> np.ndarray:
     return values / max(values.sum(), 1e-9)
 
 
-def _cut(whole: Excerpt, tokens: int) -> Excerpt:
-    """The sentences to which entmax gives weight, then their neighbours, as far as they fit."""
-    sentences = whole.sentences
-    claims = torch.tensor([one.claim for one in sentences])
+def _support(whole: Excerpt) -> list[int]:
+    """The sentences to which entmax gives weight, best first."""
+    claims = torch.tensor([one.claim for one in whole.sentences])
     weights = entmax(_CLAIM_BETA * claims, _CLAIM_ALPHA)
-    best, *others = (n for n in claims.argsort(descending=True, stable=True).tolist() if weights[n])
+    return [n for n in claims.argsort(descending=True, stable=True).tolist() if weights[n]]
+
+
+def _is_look_up(whole: Excerpt) -> bool:
+    """Whether a few rows of a long table are asked for. Among many, a model slips by a line."""
+    is_row = [whole.text_of(one).lstrip().startswith("|") for one in whole.sentences]
+    if sum(is_row) < _LONG_TABLE:
+        return False
+    best, *others = _support(whole)
+    return is_row[best] and best > is_row.index(True) and len(others) < _FEW_ROWS
+
+
+def _cut(whole: Excerpt, tokens: int, with_neighbours: bool) -> Excerpt:
+    """The support, then its neighbours, as far as they fit."""
+    sentences, (best, *others) = whole.sentences, _support(whole)
     above, below = _structure(whole)
 
     def excerpt(numbers: set[int]) -> Excerpt:
         return replace(whole, sentences=[sentences[n] for n in sorted(numbers)])
 
     chosen = {best} | above[best]
-    neighbours = [n + step for n in (best, *others) for step in (1, -1)]
+    neighbours = [n + step for n in (best, *others) for step in (1, -1) if with_neighbours]
     for n in (*below[best], *others, *neighbours):
         if 0 <= n < len(sentences) and len(excerpt(more := chosen | {n} | above[n])) <= tokens:
             chosen = more
