@@ -14,17 +14,20 @@ from hfystore.records import (
     IngestReport,
     Match,
     Recall,
+    SourceInfo,
     TuneReport,
 )
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
+    from hfystore.collection import Collection
     from hfystore.store.token_store import TokenStore
 
 __all__ = [
     "Answer",
     "Bank",
     "CheckReport",
+    "Collection",
     "Document",
     "Explanation",
     "File",
@@ -37,13 +40,18 @@ __all__ = [
     "ModelError",
     "ReadError",
     "Recall",
+    "SourceInfo",
     "StoreError",
     "TokenStore",
     "TuneReport",
 ]
 
 # Loaded on first use, so that `hfystore.hopfield` and `hfystore.model` need no store library.
-_HOMES = {"Bank": "hfystore.bank", "TokenStore": "hfystore.store.token_store"}
+_HOMES = {
+    "Bank": "hfystore.bank",
+    "Collection": "hfystore.collection",
+    "TokenStore": "hfystore.store.token_store",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hfystore.errors import HfyError, Reencoded, StoreError
 from hfystore.model.identity import EmbedderIdentity, Identity
 from hfystore.records import CheckReport
 from hfystore.settings import GROUNDED, NO_EMBEDDER, preset_named
+from hfystore.store import sources
 from hfystore.store.place import Place
 from hfystore.store.swapping import remove_remains
 from hfystore.store.token_store import TokenStore
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
     from hfystore.retrieval.retriever import Retriever
 
 T = TypeVar("T")
+
+_OPEN_COLLECTIONS = 32
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Edition:
         self.model_name = recipe.model or self.identity.name
         self.loaded = encoder
         self._loading = threading.Lock()
+        self._whole: Edition | None = None  # if this is one collection of it
+        self._collections = lru_cache(_OPEN_COLLECTIONS)(self._collection)
 
     @classmethod
     def open(cls, place: Place, recipe: Recipe, encoder: Encoder | None = None) -> Self:
@@ -91,6 +99,20 @@ class Edition:
             is_ours = create_bank(place, encoder, preset, exist_ok, recipe.known_as, is_tuned)
             encoder = encoder if is_ours else None
         return cls.open(place, recipe, encoder).verified()
+
+    def within(self, collection: str | None) -> Edition:
+        """The same models over one collection's documents."""
+        return self if collection is None else self._collections(collection)
+
+    def _collection(self, name: str) -> Edition:
+        own = Edition(self.store.within(name), self.recipe)
+        own._whole = self
+        return own
+
+    def close(self) -> None:
+        self.store.close()
+        self._collections.cache_clear()
+        self.loaded = None
 
     def successor(self) -> Edition:
         """What has replaced this one. It keeps other places of the models that are the same."""
@@ -129,6 +151,8 @@ class Edition:
     @property
     def encoder(self) -> Encoder:
         """The model's lower layers, the embedder, and what was fitted for the bank."""
+        if self._whole:
+            return self._whole.encoder
         self.store.table.check_usable()
         with self._loading:
             if self.loaded is None:
@@ -157,7 +181,8 @@ class Edition:
         return Retriever(self.store, self.encoder)
 
     def optimize(self) -> None:
-        self.store.optimize()
+        for store in self.store.with_collections():
+            store.optimize()
         remove_remains(self.store.place)
 
     def info(self) -> dict[str, Any]:
@@ -170,13 +195,32 @@ class Edition:
     def check(self) -> CheckReport:
         from hfystore.retrieval.fitted import load_projection, load_weights
 
-        report = self.store.check()
-        try:
-            load_projection(self.store)
-            load_weights(self.store)
-        except StoreError as error:
-            report.faults.append(f"{error}; `hfystore reencode` repairs that, untuned")
+        report = CheckReport()
+        for store in self.store.with_collections():
+            own, prefix = store.check(), f"in {store.collection!r}: " * bool(store.collection)
+            own.faults += _fault_of(partial(sources.load, store))
+            report.faults += [prefix + one for one in own.faults]
+            report.repaired += [prefix + one for one in own.repaired]
+        for load in (load_projection, load_weights):
+            repair = "; `hfystore reencode` repairs that, untuned"
+            report.faults += [one + repair for one in _fault_of(partial(load, self.store))]
+        # A model on the hub is pinned to a revision, but a folder's files may change.
+        if (config := Path(self.model_name, "config.json")).is_absolute() and config.is_file():
+            is_copy = self.model_name != self.identity.name
+            report.faults += _fault_of(
+                lambda: self.identity.check_config(json.loads(config.read_bytes()), is_copy)
+            )
         return report
+
+
+def _fault_of(verify: Callable[[], object]) -> list[str]:
+    try:
+        verify()
+    except Reencoded:
+        raise
+    except (HfyError, ValueError) as error:
+        return [str(error)]
+    return []
 
 
 class Follower:
@@ -201,5 +245,4 @@ class Follower:
                 return call(self.now())
 
     def close(self) -> None:
-        self._edition.store.close()
-        self._edition.loaded = None
+        self._edition.close()

@@ -11,13 +11,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Document:
-    """A text to store. Without an `id`, it gets a hash of its title and text."""
+    """A text to store. Without an `id`, it gets a hash of its title, text and metadata."""
 
     text: str
     id: str | None = None
     title: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     source: str | None = None  # the file that it was read from
+    updated: str | None = field(default=None, compare=False)  # ISO 8601; by default, now
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Hit:
     page: int | None
     heading: str | None
     metadata: dict[str, Any]
+    updated: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class File:
     data: bytes
     name: str | None = None
     format: str | None = None  # an ending such as "csv", if the name has none or a wrong one
+    screened: bool = False  # leave it out if it holds secrets, as in a folder
 
 
 @dataclass
@@ -120,6 +123,22 @@ class Failure(NamedTuple):
     reason: str
 
 
+class Move(NamedTuple):
+    former: str  # a document's id before its file moved
+    id: str
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    """A folder or file that a bank was given."""
+
+    path: str
+    files: int
+    documents: int
+    options: dict[str, Any]  # those that were set
+    is_gone: bool  # from the disk
+
+
 @dataclass
 class IngestReport:
     """The ids that an ingest touched, the files that it passed over, and what went wrong."""
@@ -130,3 +149,4 @@ class IngestReport:
     removed: list[str] = field(default_factory=list)
     skipped: list[Failure] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
+    moved: list[Move] = field(default_factory=list)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from hfystore.errors import InputError
+from hfystore.errors import Damaged, InputError
 from hfystore.settings import LONGEST_QUERY
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -75,6 +75,15 @@ def check_metadata(metadata: object) -> dict[str, Any]:
     except (TypeError, ValueError) as error:
         raise InputError(f"metadata must be JSON: {error}") from error
     return json.loads(check_text("metadata", text))
+
+
+def load_metadata(stored: str, id_: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(stored))
+    except (ValueError, TypeError):
+        raise Damaged(
+            f"the metadata of {id_!r} is damaged: replace it with update, or delete the document"
+        ) from None
 
 
 def parse_json(what: str, text: str | None) -> Any:

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 from tiny import FIXTURES, save_model
 
-from hfystore import Bank, CheckReport, Document, HfyError
+from hfystore import Bank, CheckReport, Document, File, HfyError
 from hfystore.retrieval.encoder import Encoder
 from hfystore.settings import DEFAULT_EMBEDDER
 from hfystore.store import manifest as manifests
@@ -45,6 +45,26 @@ def test_a_bank_of_each_format_opens_whole(tmp_path, version):
     assert torch.cosine_similarity(*states).min() > 0.95
     bank.add(["More."])
     assert (len(bank), manifests.read(locate(folder))["format"]) == (4, len(manifests.steps()))
+
+
+@pytest.mark.parametrize("in_a_bucket", [False, True])
+def test_the_next_ingest_doubles_nothing_in_a_released_bank(tmp_path, request, in_a_bucket):
+    """Version 0.3.0 wrote it, from a folder that has since moved."""
+    path = folder = shutil.copytree(FIXTURES / "format-2-ingested", tmp_path / "bank")
+    if in_a_bucket:
+        place = locate(path := request.getfixturevalue("s3"))
+        for file in contents(folder):
+            place.upload(file.relative_to(folder).as_posix(), file)
+    bank = Bank.open(path, model=FIXTURES / "model")
+    before = sorted((one.text, str(one.metadata)) for one in bank.list())
+    assert (len(before), bank.count({"updated": {"$exists": True}})) == (8, 8)
+    assert [one.documents for one in bank.sources()] == [2, 2, 1, 1]
+    bank.add([Document("I like tea.", metadata={"user": "ann"}), "The gate sticks."])
+    report = bank.ingest([FIXTURES / "files", File(b"text\nTea costs 5.", "prices.csv")])
+    assert (report.added, report.failed, report.removed) == ([], [], [])
+    assert sorted((one.text, str(one.metadata)) for one in bank.list()) == before
+    assert (bank.holds(["faq-q1"]), bank.check()) == ({"faq-q1"}, CheckReport())
+    assert len(bank.ingest().unchanged) == 5
 
 
 def test_reencode_gives_an_old_bank_the_embedder_and_keeps_its_states(tmp_path, monkeypatch):

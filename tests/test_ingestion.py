@@ -163,6 +163,7 @@ def test_sync_removes_only_what_left_the_folder(bank, notes, tmp_path):
     other.mkdir()
     for folder in (notes, other):
         (folder / "README.md").write_text(f"About {folder.name}.")
+    (notes / "empty.txt").touch()
     bank.ingest([notes, other])
     bank.add(["By hand."])
     for folder in (notes, other):
@@ -173,16 +174,6 @@ def test_sync_removes_only_what_left_the_folder(bank, notes, tmp_path):
     with pytest.raises(HfyError, match="no such file"):
         bank.ingest([other], sync=True)
     assert texts(bank) == ["About notes2.", "By hand."]
-
-
-def test_an_id_of_another_source_is_not_replaced(bank, notes):
-    write_records(notes / "a.jsonl", (1, "First."))
-    write_records(notes / "b.jsonl", (1, "Second."))
-    ((source, reason),) = bank.ingest([notes]).failed
-    assert source.endswith("b.jsonl")
-    assert all(part in reason for part in ("a.jsonl", "b.jsonl", "--id-prefix"))
-    assert bank.ingest([notes / "b.jsonl"], id_prefix="b-").added == ["b-1"]
-    assert texts(bank) == ["First.", "Second."]
 
 
 def test_records_follow_their_file(bank, notes):
@@ -200,15 +191,6 @@ def test_records_follow_their_file(bank, notes):
     (notes / "b.jsonl").write_text('{"id": 1, "text": "cut o')
     assert len(bank.ingest([notes], sync=True).failed) == 1
     assert texts(bank) == ["One.", "Two."]
-
-
-def test_a_refused_id_does_not_remove_what_its_file_holds(bank, notes):
-    write_records(notes / "a.jsonl", (1, "First."))
-    write_records(notes / "b.jsonl", (1, "Second."))
-    bank.ingest(notes / "a.jsonl")
-    bank.ingest(notes / "b.jsonl", id_prefix="b-")
-    assert len(bank.ingest(notes).failed) == 1
-    assert texts(bank) == ["First.", "Second."]
 
 
 def test_an_empty_record_is_skipped_and_keeps_no_old_text_alive(bank, notes):

@@ -5,6 +5,7 @@ import multiprocessing
 import random
 import resource
 import signal
+import threading
 import time
 import traceback
 
@@ -144,3 +145,16 @@ def read_meanwhile(path, finished, until):
         if min(finished) >= 5 and time.time() > until:
             yield step
             return
+
+
+def stall_in_a_copy(path, to):
+    reached = threading.Event()
+
+    def stall(_progress):
+        reached.set()
+        time.sleep(600)
+
+    bank = Bank.open(path)
+    threading.Thread(target=lambda: bank.reencode(to, on_progress=stall), daemon=True).start()
+    yield reached.wait(60)
+    time.sleep(600)

@@ -37,6 +37,7 @@ class Draft:
             self._facts.add("\n".join(filter(None, (hit.title, hit.heading, hit.text))))
         for excerpt in plan.evidence:
             self._facts.add(self._planner.encoder.lead_of(excerpt.row))
+            self._facts.add(excerpt.day if excerpt.is_dated else "")
 
     @property
     def sources(self) -> list[Hit]:

@@ -12,6 +12,7 @@ from hfystore.retrieval.evidence import Excerpt
 
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Based on the text above, answer this question:"
+EARLIER, LATEST = "Earlier ({}):", "Now ({}):"
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,23 @@ class Composer:
         return self._render([self.question], self.system)
 
     def with_evidence(self, evidence: Sequence[Excerpt], as_text: bool) -> Prompt:
-        """The best goes last, next to the question, where a small model looks most."""
-        parts = [
-            Part(excerpt.row["tokens"][excerpt.positions()].tolist())
-            if as_text
-            else Part(states=self.encoder.states(excerpt.row, excerpt.positions()))
-            for excerpt in reversed(evidence)
-        ]
-        return self.with_passages(parts) if parts else self.bare()
+        """The best goes last, where a small model looks most. Of dated notes, the latest."""
+
+        def part(excerpt: Excerpt) -> Part:
+            if as_text:
+                return Part(excerpt.row["tokens"][excerpt.positions()].tolist())
+            return Part(states=self.encoder.states(excerpt.row, excerpt.positions()))
+
+        dated = sorted(
+            (one for one in evidence if one.is_dated), key=lambda one: one.row["updated"]
+        )
+        pieces: list[str | Part] = []
+        for excerpt in (one for one in reversed(evidence) if not one.is_dated):
+            pieces += ["\n\n", part(excerpt)]
+        for excerpt in dated:
+            label = (LATEST if excerpt is dated[-1] else EARLIER).format(excerpt.day)
+            pieces += ["\n\n", label, part(excerpt)]
+        return self.with_context(pieces[1:]) if pieces else self.bare()
 
     def with_aligned(self, state: Tensor) -> Prompt:
         """The article's placeholders pass through the lower layers; ours are a gap."""

@@ -1,6 +1,8 @@
 """Arguments that several commands share."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +14,7 @@ from hfystore.values import parse_json
 
 if TYPE_CHECKING:
     from hfystore.bank import Bank
+    from hfystore.collection import Collection
 
 TRUSTED = ContextVar("trust_remote_code", default=False)
 
@@ -19,7 +22,16 @@ BankPath = Annotated[
     str, typer.Argument(metavar="BANK", help="The bank's folder, or its s3:// address.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-Filter = Annotated[str | None, typer.Option("--where", metavar="JSON", help="A metadata filter.")]
+Filter = Annotated[
+    str | None,
+    typer.Option(
+        "--where", metavar="JSON", help="A filter on metadata, id, source, title or updated."
+    ),
+]
+InCollection = Annotated[
+    str | None,
+    typer.Option("--collection", metavar="NAME", help="Default: the bank's own documents."),
+]
 Hops = Annotated[int, typer.Option(help="Search again from what was found, this many times.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1... Default: CUDA if present.")]
 Model = Annotated[str | None, typer.Option(help="A model on the Hugging Face hub, or its folder.")]
@@ -44,6 +56,14 @@ def open_bank(path: str, device: str | None = None, model: str | None = None) ->
     return Bank.open(path, device=device, model=model, trust_remote_code=TRUSTED.get())
 
 
+@contextmanager
+def open_collection(
+    path: str, name: str | None, device: str | None = None, model: str | None = None
+) -> Iterator["Collection"]:
+    with open_bank(path, device, model) as bank:
+        yield bank if name is None else bank.collection(name)
+
+
 def parse_filter(text: str | None) -> Any:
     return parse_json("--where", text)
 
@@ -64,7 +84,7 @@ def parse_metadata(pairs: list[str]) -> dict[str, Any]:
     return metadata
 
 
-def resolve_ids(bank: "Bank", given: list[str]) -> list[str]:
+def resolve_ids(bank: "Collection", given: list[str]) -> list[str]:
     """Each as it is, if the bank has such an id; else as a path to a file, if it has that."""
     paths = [str(Path(name).resolve()) for name in given]
     held = bank.holds([*given, *paths])

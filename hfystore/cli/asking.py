@@ -14,7 +14,7 @@ from hfystore.errors import HfyError, InputError
 from hfystore.records import Answer
 
 if TYPE_CHECKING:
-    from hfystore.bank import Bank
+    from hfystore.collection import Collection
 
 Shortlist = Annotated[int | None, typer.Option("-k", help="Passages to choose the evidence from.")]
 NewTokens = Annotated[int, typer.Option(help="The longest answer.")]
@@ -34,14 +34,16 @@ def search(
     where: a.Filter = None,
     hops: a.Hops = 0,
     distinct: Annotated[bool, typer.Option("--distinct", help="One passage a document.")] = False,
+    min_score: Annotated[float | None, typer.Option(help="Leave weaker hits out.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten passages.")] = False,
     model: a.SameModel = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
+    collection: a.InCollection = None,
 ) -> None:
     """Find the passages that best match a query."""
-    with a.open_bank(bank, device, model) as opened:
-        hits = opened.search(query, k, a.parse_filter(where), distinct, hops)
+    with a.open_collection(bank, collection, device, model) as opened:
+        hits = opened.search(query, k, a.parse_filter(where), distinct, hops, min_score=min_score)
         if as_json:
             return show_json(hits)
         marks = opened.matched_words(query, [hit.text for hit in hits])
@@ -59,11 +61,12 @@ def explain(
     steps: Annotated[int | None, typer.Option(help="HFY steps. Default: the preset's.")] = None,
     model: a.SameModel = None,
     device: a.Device = None,
+    collection: a.InCollection = None,
 ) -> None:
     """Write a page that shows why a query recalls what it does."""
     from hfystore.web import explanation_page
 
-    with a.open_bank(bank, device, model) as opened:
+    with a.open_collection(bank, collection, device, model) as opened:
         page = explanation_page(opened.explain(query, k, a.parse_filter(where), steps))
     try:
         output.write_text(page, "utf-8")
@@ -106,23 +109,28 @@ def ask(
     model: a.SameModel = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
+    collection: a.InCollection = None,
     **given: Any,
 ) -> None:
     """Answer a question from the bank, and name the sources."""
-    with a.open_bank(bank, device, model) as opened:
+    with a.open_collection(bank, collection, device, model) as opened:
         _answer(opened, question, _options(given), as_json)
 
 
 @_with_answering_options
 def chat(
-    bank: a.BankPath, model: a.SameModel = None, device: a.Device = None, **given: Any
+    bank: a.BankPath,
+    model: a.SameModel = None,
+    device: a.Device = None,
+    collection: a.InCollection = None,
+    **given: Any,
 ) -> None:
     """Ask one question after another. /new forgets the conversation; /quit or Ctrl-D ends it."""
     from hfystore.answering.options import AskOptions
 
     options, history = _options(given), list[tuple[str, str]]()
     AskOptions(**options)
-    with a.open_bank(bank, device, model) as opened:
+    with a.open_collection(bank, collection, device, model) as opened:
         while (question := _read_line()) not in (None, "/quit"):
             if question == "/new":
                 history.clear()
@@ -141,7 +149,7 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
     return given | {"where": a.parse_filter(given["where"])}
 
 
-def _answer(bank: "Bank", question: str, options: dict[str, Any], as_json: bool) -> Answer:
+def _answer(bank: "Collection", question: str, options: dict[str, Any], as_json: bool) -> Answer:
     stream = bank.stream(question, **options)
     if as_json:
         show_json(answer := stream.finish())

@@ -2,7 +2,8 @@
 
 import sys
 from collections import Counter
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -10,13 +11,25 @@ import typer
 from hfystore.cli import arguments as a
 from hfystore.cli.output import note, show, show_json
 from hfystore.cli.progress import progress_bar
+from hfystore.documents import secrets
+from hfystore.errors import StoreError
 from hfystore.records import File, IngestReport
 
 Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Files and folders; - is standard input.")
+    list[str] | None,
+    typer.Argument(
+        metavar="[PATH]...", help="Files and folders; - is standard input. Default: all sources."
+    ),
 ]
 Meta = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metadata for all.")]
 Sync = Annotated[bool, typer.Option("--sync", help="Remove documents whose file is gone.")]
+NoMeta = Annotated[
+    bool, typer.Option("--no-meta", help="Clear the metadata that was given before.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Let --sync empty a source.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")]
+Include = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Take only such files.")]
+Exclude = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Leave such paths out.")]
 Name = Annotated[str | None, typer.Option("--name", "--id", help="Standard input's id and source.")]
 Format = Annotated[str | None, typer.Option("--format", help="Standard input's, such as csv.")]
 Ray = Annotated[str | None, typer.Option(metavar="local|ADDRESS", help="Read and encode on Ray.")]
@@ -25,17 +38,23 @@ Workers = Annotated[int | None, typer.Option(help="On Ray. Default: one a GPU, e
 
 def ingest(
     bank: a.BankPath,
-    paths: Paths,
+    paths: Paths = None,
+    collection: a.InCollection = None,
     model: a.Model = None,
     embedder: a.Embedder = None,
     layer: a.Layer = None,
     preset: a.Preset = None,
     keys_only: a.KeysOnly = None,
     meta: Meta = None,
+    no_meta: NoMeta = False,
     sync: Sync = False,
-    id_prefix: Annotated[str, typer.Option(help="Goes before the ids that records bring.")] = "",
-    hidden: Annotated[bool, typer.Option("--hidden", help="Read hidden files too.")] = False,
-    ignored: Annotated[bool, typer.Option("--ignored", help="Read git-ignored files too.")] = False,
+    force: Force = False,
+    dry_run: DryRun = False,
+    include: Include = None,
+    exclude: Exclude = None,
+    id_prefix: Annotated[str | None, typer.Option(help="Goes before the records' own ids.")] = None,
+    hidden: Annotated[bool | None, typer.Option(help="Read hidden files too.")] = None,
+    ignored: Annotated[bool | None, typer.Option(help="Read git-ignored files too.")] = None,
     name: Name = None,
     kind: Format = None,
     ray: Ray = None,
@@ -43,40 +62,40 @@ def ingest(
     device: a.Device = None,
     as_json: a.AsJson = False,
 ) -> int:
-    """Store files and folders. Creates the bank if it is missing."""
+    """Store files and folders, which keep their options. Creates the bank if it is missing."""
     from hfystore.bank import Bank
-    from hfystore.documents.folders import list_files
+    from hfystore.documents.folders import check_globs, check_paths
     from hfystore.documents.readers import LARGEST_FILE
     from hfystore.store.place import locate
-    from hfystore.writing.ingestion import report_if_unreadable
+    from hfystore.store.sources import Options
+    from hfystore.writing.reading import report_if_unreadable
 
-    metadata, report = a.parse_metadata(meta) if meta else None, None
+    metadata, report = a.parse_metadata(meta or []) if meta or no_meta else None, None
+    globs = check_globs("--include", include or None), check_globs("--exclude", exclude or None)
+    options = Options(metadata, id_prefix, hidden, ignored, *globs)
     given = [
         File(sys.stdin.buffer.read(LARGEST_FILE + 1), name, kind) if path == "-" else path
-        for path in dict.fromkeys(paths)
+        for path in dict.fromkeys(paths or ())
     ]
-    if not locate(bank).has_store():
-        report = report_if_unreadable(list_files(given, hidden, ignored))
+    if is_new := not locate(bank).has_store():
+        if not given:
+            raise StoreError(f"there is no bank at {bank}: name the files to make one of")
+        report = report_if_unreadable(check_paths(given), options)
     if report is None:
-        opened = Bank.create(
-            bank,
-            model,
-            layer,
-            preset,
-            device,
-            True,
-            embedder=embedder,
-            keys_only=keys_only,
-            trust_remote_code=a.TRUSTED.get(),
-        )
-        with opened, progress_bar() as bar, redirect_stdout(sys.stderr):  # where Ray prints
-            report = opened.ingest(
-                given,
+        with ExitStack() as stack:
+            place = stack.enter_context(TemporaryDirectory()) if is_new and dry_run else bank
+            settings = {"embedder": embedder, "keys_only": keys_only}
+            settings |= {"trust_remote_code": a.TRUSTED.get()}
+            opened = Bank.create(place, model, layer, preset, device, True, **settings)  # type: ignore[arg-type]
+            stack.enter_context(opened)
+            bar = stack.enter_context(progress_bar())
+            stack.enter_context(redirect_stdout(sys.stderr))  # where Ray prints
+            report = (opened if collection is None else opened.collection(collection)).ingest(
+                given or None,
                 sync,
-                metadata=metadata,
-                id_prefix=id_prefix,
-                hidden=hidden,
-                ignored=ignored,
+                **vars(options),
+                force=force,
+                dry_run=dry_run,
                 on_progress=bar,
                 ray=ray,
                 workers=workers,
@@ -86,11 +105,22 @@ def ingest(
     if as_json:
         show_json(report)
     else:
-        show(_summary(report))
+        show(_plan(report) * dry_run + _summary(report))
     return int(bool(report.failed))
 
 
+def _plan(report: IngestReport) -> str:
+    actions = {"add": report.added, "update": report.updated, "remove": report.removed}
+    lines = [f"{action} {id_}" for action, ids in actions.items() for id_ in ids]
+    lines += [f"move {former} to {id_}" for former, id_ in report.moved]
+    return "\n".join([*lines, "Nothing was changed. The plan: "])
+
+
 def _summary(report: IngestReport) -> str:
-    counts = ", ".join(f"{len(items)} {name}" for name, items in vars(report).items())
+    counts = [
+        f"{len(items)} {name}" for name, items in vars(report).items() if items or name != "moved"
+    ]
     reasons = Counter(reason for _, reason in report.skipped)
-    return counts + "".join(f"\n  skipped {count}: {reason}" for reason, count in reasons.items())
+    lines = [", ".join(counts), *(f"  skipped {count}: {why}" for why, count in reasons.items())]
+    secret = dict.fromkeys(source for source, reason in report.skipped if reason == secrets.REASON)
+    return "\n".join([*lines, *(f"  may hold secrets: {source}" for source in secret)])

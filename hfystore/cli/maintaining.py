@@ -11,15 +11,20 @@ from hfystore.cli.progress import progress_bar
 Target = Annotated[str | None, typer.Option(metavar="NEW_BANK", help="Make a copy there instead.")]
 
 
-def info(bank: a.BankPath, as_json: a.AsJson = False) -> None:
+def info(bank: a.BankPath, as_json: a.AsJson = False, collection: a.InCollection = None) -> None:
     """Show a bank's model and size."""
-    with a.open_bank(bank) as opened:
+    with a.open_collection(bank, collection) as opened:
         _show_info(opened.info(), as_json)
 
 
-def check(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) -> int:
+def check(
+    bank: a.BankPath,
+    device: a.Device = None,
+    as_json: a.AsJson = False,
+    collection: a.InCollection = None,
+) -> int:
     """Verify the table, the index and its statistics, and repair what is derived."""
-    with a.open_bank(bank, device) as opened:
+    with a.open_collection(bank, collection, device) as opened:
         report = opened.check()
     if as_json:
         show_json(report)
@@ -29,9 +34,14 @@ def check(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) 
     return int(bool(report.faults))
 
 
-def optimize(bank: a.BankPath, device: a.Device = None, as_json: a.AsJson = False) -> None:
+def optimize(
+    bank: a.BankPath,
+    device: a.Device = None,
+    as_json: a.AsJson = False,
+    collection: a.InCollection = None,
+) -> None:
     """Compact a bank, and remove deleted text from the disk."""
-    with a.open_bank(bank, device) as opened:
+    with a.open_collection(bank, collection, device) as opened:
         opened.optimize()
         _show_info(opened.info(), as_json)
 
@@ -61,6 +71,23 @@ def reencode(
                 on_progress=bar,
             )
         _show_info(new.info(), as_json)
+
+
+def copy(
+    bank: a.BankPath,
+    to: Annotated[str, typer.Argument(metavar="NEW_BANK", help="A new folder or s3:// address.")],
+    as_json: a.AsJson = False,
+) -> None:
+    """Copy a bank with its collections, also while it is in use."""
+    with a.open_bank(bank) as opened:
+        _show_info(opened.copy(to).info(), as_json)
+
+
+def collections(bank: a.BankPath, as_json: a.AsJson = False) -> None:
+    """Name the collections that hold documents."""
+    with a.open_bank(bank) as opened:
+        names = opened.collections()
+    return show_json(names) if as_json else show_table([name] for name in names)
 
 
 def migrate(bank: a.BankPath, as_json: a.AsJson = False) -> None:

@@ -24,6 +24,7 @@ def evaluate(
     model: a.SameModel = None,
     device: a.Device = None,
     as_json: a.AsJson = False,
+    collection: a.InCollection = None,
 ) -> None:
     """Measure ranking, and answers where the questions have them."""
     from hfystore.evaluation import beir
@@ -32,7 +33,7 @@ def evaluate(
     limit = None if limit is None else check_count("--limit", limit, 1)
     questions = beir.sample(beir.read_questions(folder, split), limit)
     asked = [q for q in questions if q.answers][: check_count("--answers", answers, 0)]
-    with a.open_bank(bank, device, model) as opened:
+    with a.open_collection(bank, collection, device, model) as opened:
         note(f"Ranking for {len(questions):,} questions")
         result: dict[str, Any] = {"questions": len(questions)}
         result |= evaluate_ranking(opened, questions, hops=hops)

@@ -43,13 +43,14 @@ def mcp(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8001,
     api_key: Key = None,
     device: a.Device = None,
+    collection: a.InCollection = None,
 ) -> None:
     """Offer the bank's tools over the Model Context Protocol."""
     with needing("mcp"):
         from hfystore.integrations.mcp import create_server, http_app
         from hfystore.server.running import listen, run
 
-    with a.open_bank(bank, device) as opened:
+    with a.open_collection(bank, collection, device) as opened:
         server = create_server(opened, write)
         if not http:
             return server.run()

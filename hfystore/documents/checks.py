@@ -7,11 +7,12 @@ from dataclasses import replace
 from hfystore.errors import InputError
 from hfystore.records import Document
 from hfystore.settings import LONGEST_DOCUMENT
+from hfystore.times import parse_time, spell_time
 from hfystore.values import check_id, check_metadata, check_text
 
 
 def checked(item: str | Document) -> Document:
-    """A document with an id, valid Unicode and JSON metadata, or an error."""
+    """A document with valid Unicode, JSON metadata and any time in UTC, or an error."""
     document = Document(item) if isinstance(item, str) else item
     if not isinstance(document, Document):
         raise InputError(f"a document must be a string or a Document, not {type(item).__name__}")
@@ -29,9 +30,10 @@ def checked(item: str | Document) -> Document:
         document,
         text=text,
         title=title,
-        id=digest(title, text)[:16] if document.id is None else check_id(document.id),
+        id=None if document.id is None else check_id(document.id),
         metadata=check_metadata(document.metadata),
         source=None if document.source is None else check_text("a source", document.source),
+        updated=None if document.updated is None else spell_time(parse_time(document.updated)),
     )
 
 
@@ -40,5 +42,5 @@ def digest(*values: object) -> str:
 
 
 def fingerprint(document: Document) -> str:
-    """Changes whenever anything that is stored of the document does."""
+    """Changes whenever anything of the document does but its id and its time."""
     return digest(document.text, document.title, document.metadata, document.source)

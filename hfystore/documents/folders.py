@@ -7,48 +7,59 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from hfystore.documents.readers import SECRETS, is_read
+from hfystore.documents import secrets
+from hfystore.documents.readers import is_read
 from hfystore.errors import InputError, ReadError
 from hfystore.records import Failure, File
 from hfystore.settings import MANIFEST
-from hfystore.values import check_id
+from hfystore.store.sources import Options
+from hfystore.values import check_id, check_list, check_text
 
 Given = str | os.PathLike[str] | File
 Paths = Given | Iterable[Given]
 _Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
+class Root(NamedTuple):
+    """A folder or file that was named."""
+
+    path: str  # resolved
+    named: str  # only made absolute
+
+
 @dataclass
 class Listing:
-    roots: list[Path] = field(default_factory=list)
-    files: list[Path | File] = field(default_factory=list)  # resolved, each once
+    files: list[Path] = field(default_factory=list)
     skipped: list[Failure] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
 
 
-def list_files(paths: Paths, hidden: bool = False, ignored: bool = False) -> Listing:
-    """The files that are named, and the readable ones below the folders that are named.
-
-    Below a folder, banks, links and .git are skipped; so are `hidden` and git-`ignored` names.
-    """
-    listing, found = Listing(), list[Path | File]()
+def check_paths(paths: Paths) -> list[Root | File]:
     is_many = isinstance(paths, Iterable) and not isinstance(paths, str)
-    for given in paths if is_many else [paths]:  # type: ignore[union-attr]
-        if isinstance(given, File):
-            found.append(_checked(given))
-            continue
-        listing.roots.append(root := _root(given))
-        if root.is_dir():
-            rules = None if ignored else _rules_above(root)
-            found += _Walk(root, hidden, listing).files(root, rules)
-        elif root.is_file():
-            found.append(root)
-        else:
-            listing.failed.append(Failure(str(root), "not a regular file"))
-    listing.files = list(dict.fromkeys(found))
+    listed = paths if is_many else [paths]
+    return [_checked(one) if isinstance(one, File) else root_at(one) for one in listed]  # type: ignore[union-attr]
+
+
+def check_globs(what: str, globs: object) -> list[str] | None:
+    if globs is None:
+        return None
+    listed = [globs] if isinstance(globs, str) else check_list(what, globs)
+    for glob in listed:
+        if not _is_pattern(check_text(f"a glob of {what}", glob)):
+            raise InputError(f"{what} has a glob that cannot be read: {glob!r}")
+    return list(filter(None, listed))
+
+
+def list_folder(folder: Path, options: Options) -> Listing:
+    """The readable files below a folder, without banks, links, .git and what the options omit."""
+    listing, globs = Listing(), (options.include or (), options.exclude or ())
+    include, exclude = (GitIgnoreSpec.from_lines(map(str.lower, one)) for one in globs)
+    walk = _Walk(folder, bool(options.hidden), include, exclude, listing)
+    listing.files = list(walk.files(folder, None if options.ignored else _rules_above(folder)))
     return listing
 
 
@@ -60,7 +71,7 @@ def _checked(file: File) -> File:
     return file
 
 
-def _root(given: object) -> Path:
+def root_at(given: object) -> Root:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"a path must be a string, not {type(given).__name__}")
     try:
@@ -68,13 +79,15 @@ def _root(given: object) -> Path:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise ReadError(f"cannot read {os.fspath(given)!r}: {reason.lower()}") from error
-    return Path(given).resolve()
+    return Root(str(Path(given).resolve()), str(Path(given).absolute()))
 
 
 @dataclass(frozen=True)
 class _Walk:
     root: Path
     hidden: bool
+    include: GitIgnoreSpec  # these two ignore letter case
+    exclude: GitIgnoreSpec
     listing: Listing
 
     def files(self, folder: Path, rules: _Rules | None) -> Iterator[Path]:
@@ -106,9 +119,14 @@ class _Walk:
             return "a link" if inside else "a link that leads outside"
         if _is_ignored(entry, rules):
             return "git-ignored"
-        if SECRETS.fullmatch(name):
-            return "may hold secrets: name it to ingest it"
-        if not entry.is_dir() and not (entry.is_file() and is_read(name)):
+        below, is_folder = entry.relative_to(self.root), entry.is_dir()
+        if self.exclude.match_file(spelled := below.as_posix().lower() + "/" * is_folder):
+            return "excluded"
+        if not is_folder and len(self.include) and not self.include.match_file(spelled):
+            return "not included"
+        if not is_folder and secrets.is_secret_name(below):
+            return secrets.REASON
+        if not is_folder and not (entry.is_file() and is_read(name)):
             return "not a format that is read"
         return None
 

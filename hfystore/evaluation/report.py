@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hfystore.bank import Bank
+from hfystore.collection import Collection
 from hfystore.errors import InputError
 from hfystore.evaluation.beir import Question
 from hfystore.evaluation.measures import contains, interval, ranking_measures, token_f1
@@ -14,7 +14,9 @@ ANSWER_TOKENS = 48
 _BATCH = 16
 
 
-def evaluate_ranking(bank: Bank, questions: Sequence[Question], **options: Any) -> dict[str, float]:
+def evaluate_ranking(
+    bank: Collection, questions: Sequence[Question], **options: Any
+) -> dict[str, float]:
     """`options` go to `search_many`. A document ranks where its best passage does."""
     wanted = {
         id_ for question in questions for id_, grade in question.relevant.items() if grade > 0
@@ -32,7 +34,9 @@ def score_rankings(
     return ranking_measures(by_id, {question.id: question.relevant for question in questions})
 
 
-def evaluate_answers(bank: Bank, questions: Sequence[Question], **options: Any) -> dict[str, Any]:
+def evaluate_answers(
+    bank: Collection, questions: Sequence[Question], **options: Any
+) -> dict[str, Any]:
     """Each measure's mean and 95% interval. `options` go to `ask_many`; an abstention is wrong."""
     answers = bank.ask_many([q.text for q in questions], max_new_tokens=ANSWER_TOKENS, **options)
     marks = mark_answers(["" if a.abstained else a.text for a in answers], questions)

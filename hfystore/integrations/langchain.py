@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from hfystore import records
 from hfystore.bank import Bank
+from hfystore.collection import Collection
 from hfystore.errors import InputError, needing
 from hfystore.integrations.shared import BankOrPath, all_of, opened, place_and_metadata
 from hfystore.retrieval.variety import varied
@@ -25,7 +26,7 @@ with needing("langchain"):
     from pydantic import BeforeValidator, ConfigDict, Field
     from pydantic_core import to_jsonable_python
 
-OpenBank = Annotated[Bank, BeforeValidator(opened)]
+OpenBank = Annotated[Collection, BeforeValidator(opened)]
 _ROLES = {"system": "system", "human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
@@ -48,11 +49,13 @@ class HfyVectorStore(VectorStore):
         if bank is None or isinstance(bank, Embeddings):
             bank = persist_directory and f"{persist_directory}/{collection_name or ''}"
         elif collection_name:
-            raise InputError("a bank is one collection: put the name in its path, or use a filter")
+            raise InputError("pass bank.collection(name) in place of the path and collection_name")
         if bank is None:
             self._temporary = tempfile.TemporaryDirectory(prefix="hfystore-")
             bank = self._temporary.name
-        self.bank = bank if isinstance(bank, Bank) else Bank.create(bank, exist_ok=True, **options)
+        self.bank = (
+            bank if isinstance(bank, Collection) else Bank.create(bank, exist_ok=True, **options)
+        )
 
     @classmethod
     def from_texts(

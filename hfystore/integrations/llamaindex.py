@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
 
-from hfystore.bank import Bank
+from hfystore.collection import Collection
 from hfystore.errors import InputError, needing
 from hfystore.integrations.shared import BankOrPath, all_of, opened, place_and_metadata
 from hfystore.records import Hit
@@ -54,7 +54,7 @@ class HfyRerank(BaseNodePostprocessor):
     """Scores any retriever's nodes as the bank would, and keeps the best."""
 
     top_n: int = 2
-    _bank: Bank = PrivateAttr()
+    _bank: Collection = PrivateAttr()
 
     def __init__(self, bank: BankOrPath, **fields: Any) -> None:
         super().__init__(**fields)

@@ -4,13 +4,14 @@ import os
 from typing import Any
 
 from hfystore.bank import Bank
+from hfystore.collection import Collection
 from hfystore.records import Hit
 
-BankOrPath = Bank | str | os.PathLike
+BankOrPath = Collection | str | os.PathLike
 
 
-def opened(bank: BankOrPath) -> Bank:
-    return bank if isinstance(bank, Bank) else Bank.open(bank)
+def opened(bank: BankOrPath) -> Collection:
+    return bank if isinstance(bank, Collection) else Bank.open(bank)
 
 
 def place_and_metadata(hit: Hit) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Checkpoint:
             self.config = AutoConfig.from_pretrained(self.name, **self._source.options)
             self.config._attn_implementation = None  # it can name a kernel to fetch from the hub
             self._check_architecture()
+            self.saved_config: dict = self._source.settings("config.json")
             self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self._source.options)
         text = self.config.get_text_config(decoder=True)
         self.depth: int = text.num_hidden_layers

@@ -1,10 +1,15 @@
 """What a bank records of the models that wrote it."""
 
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import dist, hypot
+from typing import Any
 
 from hfystore.errors import ModelError
+
+# These entries of a model's configuration do not change its states.
+_INCIDENTAL = {"transformers_version", "_name_or_path", "dtype", "torch_dtype", "use_cache"}
+_INCIDENTAL |= {"architectures", "auto_map", "pad_token_id", "bos_token_id", "eos_token_id"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class Identity:
     prefix: tuple[int, ...]  # every text is encoded behind these ids
     weights: str  # hash of the embeddings and the lower layers
     tokenizer: str  # hash of the vocabulary
+    config: dict[str, Any] = field(default_factory=dict, compare=False)  # format 2 kept none
 
     def __str__(self) -> str:
         hashes = f"weights {self.weights[:8]}, tokenizer {self.tokenizer[:8]}"
@@ -26,6 +32,16 @@ class Identity:
     def accepts(self, other: "Identity") -> bool:
         mine = (self.layer, self.prefix, self.weights, self.tokenizer)
         return mine == (other.layer, other.prefix, other.weights, other.tokenizer)
+
+    def check_config(self, config: dict[str, Any], is_copy: bool = False) -> None:
+        """A copy that was saved by another version of transformers may spell out other keys."""
+        keys = self.config.keys() & config.keys() if is_copy else {*self.config, *config}
+        changed = [key for key in keys - _INCIDENTAL if self.config.get(key) != config.get(key)]
+        if self.config and changed:
+            raise ModelError(
+                f"the config.json of {self.name} has another {min(changed)} than when the bank was "
+                "written: put it back, or run `hfystore reencode --model`"
+            )
 
     def mismatch(self, bank: object, other: str) -> ModelError:
         return ModelError(

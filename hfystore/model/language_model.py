@@ -53,6 +53,7 @@ class LanguageModel:
             prefix=tuple(self.template.prefix() if prefix is None else prefix),
             weights=weights,
             tokenizer=self.vocabulary.digest,
+            config=checkpoint.saved_config,
         )
         self._checkpoint = checkpoint
         self._upper: Upper | None = None

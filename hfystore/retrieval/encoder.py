@@ -1,6 +1,5 @@
 """Text to what a bank stores and searches with, under either preset."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -10,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hfystore.documents.checks import fingerprint
 from hfystore.documents.passages import Passage, cut_passages
 from hfystore.documents.readers import has_headings
 from hfystore.documents.sentences import trim
@@ -24,7 +22,6 @@ from hfystore.retrieval.formula import Formula
 from hfystore.retrieval.projection import Projection
 from hfystore.retrieval.terms import passage_terms
 from hfystore.store.arrow import Row
-from hfystore.store.catalog import dump_metadata, make_uid
 from hfystore.store.codecs import Codec, Float32, Int4, Int4Groups, Int8
 from hfystore.weights import Weights
 
@@ -66,8 +63,7 @@ class Encoder:
         self._limit = min(PASSAGE_TOKENS, self.model.longest_text // 2)
 
     def prepare(self, document: Document) -> list[Row]:
-        """A checked document's rows, with every cell but the vectors."""
-        assert document.id is not None
+        """A checked document's passages, without their vectors."""
         text = document.text
         # A passage is often a piece that was just counted.
         encode = lru_cache(16)(partial(self.model.vocabulary.encode, lead=self._space))
@@ -76,23 +72,13 @@ class Encoder:
         else:
             marked = has_headings(document.source)
             passages = cut_passages(text, lambda piece: len(encode(piece)), self._limit, marked)
-        shared: Row = {
-            "id": document.id,
-            "hash": fingerprint(document),
-            "source": document.source,
-            "title": document.title,
-            "metadata": dump_metadata(document.metadata),
-        }
         rows: list[Row] = []
-        seen = Counter[int]()
         for part, passage in enumerate(passages):
             title, own = _title(document, passage), text[passage.start : passage.end]
             cells = self._tokenize(title, passage.context, own, encode)
-            content = make_uid(document.id, cells["tokens"].data, cells["terms"].data)
-            seen[content] += 1  # a document may repeat a passage
-            place: Row = {"part": part, "start": passage.start, "uid": content ^ seen[content]}
+            place: Row = {"part": part, "start": passage.start}
             place |= {"heading": (None, *passage.headings)[-1], "page": passage.page}
-            rows.append(shared | cells | place)
+            rows.append(cells | place)
         if self.is_bare and not 0 < rows[0]["length"] <= self.model.longest_text:
             raise InputError(
                 f"{document.id!r} has {rows[0]['length']:,} tokens; the paper preset keeps each "

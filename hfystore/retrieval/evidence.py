@@ -16,8 +16,10 @@ from hfystore.retrieval.copies import content_of
 from hfystore.retrieval.follow_up import starts_with_pronoun
 from hfystore.retrieval.ranking import make_hit
 from hfystore.retrieval.recollection import Recollection
+from hfystore.retrieval.revisions import rivals_of_the_best
 from hfystore.retrieval.scoring import Hybrid
 from hfystore.store.arrow import Row
+from hfystore.times import spell_time
 
 _WORD_SHARE = 0.5  # of a claim comes from matched words, the rest from the attention
 _CLAIM_ALPHA, _CLAIM_BETA = 1.5, 3.0  # of the entmax over a passage's sentences
@@ -45,10 +47,15 @@ class Excerpt:
     score: float
     sentences: list[Sentence]
     is_link: bool = False  # the best of the question's search, or of a hop's
+    is_dated: bool = False  # one of several notes on the same matter
 
     def __len__(self) -> int:
         """In tokens, with the passage's title."""
         return self.row["lead"] + sum(one.stop - one.first for one in self.sentences)
+
+    @property
+    def day(self) -> str:
+        return str(spell_time(self.row["updated"]))[:10]
 
     def positions(self) -> np.ndarray:
         """Which of the passage's tokens are injected: its title, then the sentences."""
@@ -105,7 +112,9 @@ def _recalled(found: Recollection) -> Iterator[Excerpt]:
     trace, scorer = found.trace, found.scorer
     attention = trace.attention.cpu().numpy() @ scorer.probe.weights  # [tokens]
     starts, by_words = found.layout.starts.tolist(), max(_WORD_SHARE, scorer.query.fragments)
-    for rank, memory in enumerate(_chosen(found)):
+    rivals = rivals_of_the_best(found, chosen) if (chosen := _chosen(found)) else []
+    dated = [chosen[0], *rivals] if rivals else []
+    for rank, memory in enumerate(dict.fromkeys([*dated, *chosen])):
         row, own = found.rows[memory], attention[starts[memory] :]
         sentences = split_sentences(row)
         looks = np.array([own[one.first : one.stop].sum() for one in sentences])
@@ -115,7 +124,7 @@ def _recalled(found: Recollection) -> Iterator[Excerpt]:
         sentences = [
             one._replace(claim=claim) for one, claim in zip(sentences, claims, strict=True)
         ]
-        yield Excerpt(row, found.scores[memory], sentences, is_link=rank == 0)
+        yield Excerpt(row, found.scores[memory], sentences, rank == 0, memory in dated)
 
 
 def _chosen(found: Recollection) -> list[int]:

@@ -1,5 +1,6 @@
 """Making a bank for a model, and loading the model of a bank."""
 
+import hashlib
 import threading
 from dataclasses import asdict, replace
 from typing import Any
@@ -95,6 +96,7 @@ def create_bank(
     about["weights"] = asdict(encoder.weights)
     columns = {column: codec.describe() for column, codec in encoder.codecs.items()}
     files = {projections.FILE: encoder.projection.to_bytes()} if encoder.projection else {}
+    about["projection"] = hashlib.sha256(files[projections.FILE]).hexdigest() if files else None
     return manifests.create(place, {"columns": columns, "bank": about}, files, exist_ok)
 
 
@@ -107,6 +109,7 @@ def load_model(store: TokenStore, identity: Identity, name: str | None, trust: b
     model = LanguageModel(checkpoint, identity.layer, prefix=identity.prefix, device=store.device)
     if not identity.accepts(model.identity):
         raise identity.mismatch(store.path, str(model.identity))
+    identity.check_config(model.identity.config, elsewhere)
     weights, has_states = (
         load_weights(store, model.signature),
         "states" in store.manifest["columns"],

@@ -1,6 +1,5 @@
 """One pass of search: candidates from the indexes, then their exact scores."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +19,10 @@ from hfystore.store.matching import Memory, Probe
 from hfystore.store.sentence_vectors import nearest_rows
 from hfystore.store.token_store import TokenStore
 from hfystore.store.view import View
+from hfystore.times import spell_time
+from hfystore.values import load_metadata
 
-HIT_COLUMNS = ("id", "text", "start", "title", "source", "page", "heading", "metadata")
+HIT_COLUMNS = ("id", "text", "start", "title", "source", "page", "heading", "metadata", "updated")
 _EFFORT = 0.5  # FAISS need not look as far as when it is the only source of candidates
 _SPARE_CANDIDATES = 32  # from each index, beyond the k that are asked for
 _CONTEXT_TOKENS = 24
@@ -135,5 +136,6 @@ def make_hit(row: Row, score: float, span: tuple[int, int] | None = None) -> Hit
         source=row["source"],
         page=row["page"],
         heading=row["heading"],
-        metadata=json.loads(row["metadata"]),
+        metadata=load_metadata(row["metadata"], row["id"]),
+        updated=spell_time(row["updated"]),
     )

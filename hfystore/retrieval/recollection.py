@@ -46,7 +46,7 @@ class Recollection:
         encoder = searcher.encoder
         codec, device = encoder.codecs["keys"], encoder.model.device
         stored = [name for name in encoder.codecs if name == "states"]
-        columns = [*HIT_COLUMNS, "uid", "lead", "tokens", "spans", *stored]
+        columns = [*HIT_COLUMNS, "uid", "parts", "lead", "tokens", "spans", *stored]
         rows = searcher.view.snapshot.take(shortlist.rows, columns)
         memories = searcher.memories(shortlist.rows)
         lengths, nothing = [len(one.keys) for one in memories], np.empty((0, codec.width), np.uint8)

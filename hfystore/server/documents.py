@@ -11,6 +11,7 @@ from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from hfystore.documents import secrets
 from hfystore.documents.readers import is_read
 from hfystore.records import Document, Failure, File, IngestReport
 from hfystore.server.lanes import Lanes, Work
@@ -30,6 +31,7 @@ class NewDocument(Body):
     id: str | None = None
     title: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
+    updated: str | None = Field(None, description="An ISO 8601 time. Default: now.")
 
 
 class AddRequest(Body):
@@ -76,7 +78,7 @@ async def upload_files(
     files: list[UploadFile],
     metadata: Annotated[str | None, Form(description="A JSON object for all of them.")] = None,
     id_prefix: Annotated[str, Form(description="Goes before the names and the records' ids.")] = "",
-    from_folder: Annotated[bool, Form(description="Skip what ingest skips by its name.")] = False,
+    from_folder: Annotated[bool, Form(description="Skip what ingest skips in a folder.")] = False,
     progress: Annotated[
         bool, Query(description="Stream lines of progress, then the report.")
     ] = False,
@@ -85,8 +87,11 @@ async def upload_files(
     names = [id_prefix + (file.filename or "") for file in files]
     if len(set(names)) < len(names):
         raise Refusal(400, "two files have the same name", "files")
-    given = [File(await file.read(), name or None) for file, name in zip(files, names, strict=True)]
-    unread = {name for name in names if from_folder and not is_read(PurePath(name).name)}
+    given = [
+        File(await file.read(), name or None, screened=from_folder)
+        for file, name in zip(files, names, strict=True)
+    ]
+    unread = {name: why for name in names if from_folder and (why := _reason_to_skip(name))}
     about = parse_json("metadata", metadata)
 
     def ingest(on_progress: Callable[[Progress], None] | None = None) -> IngestReport:
@@ -94,13 +99,19 @@ async def upload_files(
         report = work.bank.ingest(
             wanted, metadata=about, id_prefix=id_prefix, on_progress=on_progress
         )
-        report.skipped += [Failure(name, "not a format that is read") for name in sorted(unread)]
+        report.skipped += [Failure(*one) for one in sorted(unread.items())]
         return report
 
     if not progress:
         return reply(await work.writes.run(ingest))
     lines = _with_progress(work, ingest)
     return await Stream.of(request, lines, lambda item: to_json(item).decode() + "\n", _LINES)
+
+
+def _reason_to_skip(name: str) -> str | None:
+    if secrets.is_secret_name(PurePath(name)):
+        return secrets.REASON
+    return None if is_read(PurePath(name).name) else "not a format that is read"
 
 
 async def _with_progress(work: Lanes, ingest: Callable[..., IngestReport]) -> AsyncGenerator[Any]:

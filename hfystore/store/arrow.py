@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Row = dict[str, Any]
 
@@ -45,6 +46,14 @@ def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]
     else:
         values = items.to_numpy()
     return values, offsets - offsets[0]
+
+
+def is_among(cells: pa.ChunkedArray, values: Sequence | np.ndarray) -> pa.ChunkedArray:
+    """To compare with one value is several times faster than to look each cell up."""
+    wanted = pa.array(values, cells.type)
+    return (
+        pc.equal(cells, wanted[0]).fill_null(False) if len(wanted) == 1 else pc.is_in(cells, wanted)
+    )
 
 
 def _cells(column: pa.ChunkedArray) -> list[np.ndarray]:

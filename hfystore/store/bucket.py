@@ -8,9 +8,11 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
@@ -31,7 +33,8 @@ if TYPE_CHECKING:
 _ADDRESS = re.compile(r"s3://([\w.-]+)((?:/(?!\.\.?(?:/|$))[\w.=!()-]+)*)/?", re.I | re.ASCII)
 _ERRORS = {
     **dict.fromkeys(("NoSuchKey", "404"), FileNotFoundError),
-    **dict.fromkeys(("PreconditionFailed", "ConditionalRequestConflict"), FileExistsError),
+    "PreconditionFailed": FileExistsError,
+    "ConditionalRequestConflict": BlockingIOError,  # another write was under way; neither has won
     "AccessDenied": PermissionError,
 }
 
@@ -50,11 +53,14 @@ class Bucket(Place):
         self.path, self.is_draft = f"s3://{bucket}/{prefix}".rstrip("/"), is_draft
         self._threads = threading.RLock()
         self._in_doubt: set[str] = set()  # data that the manifest may name
-        self.options = {"client_max_retries": "3"}  # on AWS, Lance finds the bucket's region itself
-        if not (endpoint := client.meta.endpoint_url).endswith(".amazonaws.com"):
-            self.options["aws_region"] = client.meta.region_name
+
+    @property
+    def options(self) -> dict[str, str]:  # type: ignore[override]
+        options = {"client_max_retries": "3", "aws_region": _region_of(self._client, self._bucket)}
+        if not (endpoint := self._client.meta.endpoint_url).endswith(".amazonaws.com"):
             is_plain = endpoint.startswith("http://")
-            self.options |= {"aws_endpoint": endpoint, "allow_http": str(is_plain).lower()}
+            options |= {"aws_endpoint": endpoint, "allow_http": str(is_plain).lower()}
+        return options
 
     @classmethod
     def at(cls, address: str) -> Self:
@@ -100,12 +106,41 @@ class Bucket(Place):
     def write_if(self, name: str, data: bytes, tag: str | None) -> str | None:
         """Only over the version with this tag, or where there is none. The new tag, or None."""
         condition = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
-        try:
-            with _as_os_error():
-                return self._client.put_object(**self._key(name), Body=data, **condition)["ETag"]
-        except FileExistsError:
-            found, tag = self.read_tagged(name)  # our own write, if its first reply was lost
-            return tag if found == data else None
+        pause = 0.02  # seconds
+        while True:
+            try:
+                with _as_os_error():
+                    reply = self._client.put_object(**self._key(name), Body=data, **condition)
+                return reply["ETag"]
+            except FileExistsError:
+                found, tag = self.read_tagged(name)  # our own write, if its first reply was lost
+                return tag if found == data else None
+            except BlockingIOError:
+                if (pause := 2 * pause) > 10:
+                    raise
+                time.sleep(pause)
+
+    def rewrite(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+        while True:
+            old, tag = None, None
+            with suppress(FileNotFoundError):
+                old, tag = self.read_tagged(name)
+            if self.write_if(name, change(old), tag):
+                return
+
+    def ending(self, name: str, count: int) -> tuple[int, bytes]:
+        with _as_os_error():
+            if (size := self._client.head_object(**self._key(name))["ContentLength"]) < count:
+                return size, b""
+            reply = self._client.get_object(**self._key(name), Range=f"bytes=-{count}")
+            return size, reply["Body"].read()
+
+    def folders(self) -> list[str]:
+        with _as_os_error():
+            listing = self._client.get_paginator("list_objects_v2")
+            pages = listing.paginate(Bucket=self._bucket, Prefix=self._prefix, Delimiter="/")
+            found = [one["Prefix"] for page in pages for one in page.get("CommonPrefixes", ())]
+        return [prefix.removeprefix(self._prefix).rstrip("/") for prefix in found]
 
     def upload(self, name: str, file: Path) -> None:
         with _as_os_error(), file.open("rb") as opened:
@@ -205,13 +240,25 @@ class Bucket(Place):
         from hfystore.store.indexing.remote import RemoteShelf
 
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hfystore")
-        address = f"{self._client.meta.endpoint_url} {self}"
+        address = f"{self._client.meta.endpoint_url} {self}{data.partition('/')[2]}"
         name = hashlib.sha256(address.encode()).hexdigest()[:16] + index.removeprefix("index")
         cache = None if self.is_draft else Path(os.environ.get("HFYSTORE_CACHE") or home, name)
         return RemoteShelf(self / data / index, cache)
 
     def _key(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
+
+
+@lru_cache(16)
+def _region_of(client: Any, bucket: str) -> str:
+    """boto3 follows a redirect to the bucket's region, but Lance does not."""
+    with _as_os_error():
+        try:
+            reply = client.head_bucket(Bucket=bucket)
+        except ClientError as error:  # a refusal names the region too
+            reply = error.response
+    headers = reply.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+    return headers.get("x-amz-bucket-region") or client.meta.region_name
 
 
 @contextmanager

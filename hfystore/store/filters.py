@@ -1,6 +1,7 @@
-"""Metadata filters in the Mongo convention."""
+"""Filters in the Mongo convention."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -8,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from hfystore.errors import InputError, first_line
-from hfystore.store.metadata import ORDERS, Field, Records, typed
-from hfystore.values import check_nesting, check_text
+from hfystore.store.fields import ORDERS, Condition, DocumentFields, typed
+from hfystore.values import LONGEST_ID, check_nesting, check_text
 
 Where = Mapping[str, Any]
-Test = Callable[[Records], np.ndarray]
-_Condition = Callable[[Field], np.ndarray]
+Test = Callable[[DocumentFields], np.ndarray]
 
 DEEPEST = 100  # objects and lists, one inside the other
+_GLOB_PART = re.compile(r"(?s)\[(?P<not>!?)(?P<set>.[^]]*)]|.")
 
 
 def spell_filter(where: object) -> str:
@@ -48,16 +49,16 @@ def _clause(key: object, value: Any) -> Test:
     if key.startswith("$"):
         raise InputError(f"unknown filter operator {key!r}")
     condition = _condition(value)
-    return lambda records: condition(records.field(key))
+    return lambda documents: documents.passing(key, condition)
 
 
-def _condition(value: Any) -> _Condition:
+def _condition(value: Any) -> Condition:
     if not isinstance(value, Mapping) or not any(str(key).startswith("$") for key in value):
         return _operator("$eq", value)
     return _joined(np.logical_and, [_operator(*pair) for pair in value.items()])
 
 
-def _operator(name: str, operand: Any) -> _Condition:
+def _operator(name: str, operand: Any) -> Condition:
     if name in ("$eq", "$ne"):
         return _operator("$in" if name == "$eq" else "$nin", [operand])
     if name in ("$in", "$nin"):
@@ -73,9 +74,29 @@ def _operator(name: str, operand: Any) -> _Condition:
         if operand not in (True, False):
             raise InputError(f"$exists needs true or false, not {operand!r}")
         return lambda field: field.present == operand
+    if name == "$glob":
+        pattern = _as_regex(check_text("$glob's pattern", operand))
+        return lambda field: field.like(pattern)
     if name == "$not":
         return _negated(_condition(operand))
     raise InputError(f"unknown filter operator {name!r}")
+
+
+def _as_regex(glob: str) -> str:
+    """For Arrow, whose RE2 takes linear time but cannot read what `fnmatch.translate` writes."""
+
+    def spelled(text: str) -> str:
+        return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
+
+    def translated(match: re.Match[str]) -> str:
+        if not match["set"]:
+            return {"*": ".*", "?": "."}.get(match[0]) or spelled(match[0])
+        spans = (sorted(span[::2]) for span in re.findall("(?s).-.|.", match["set"]))
+        return f"[{'^' * bool(match['not'])}{''.join('-'.join(map(spelled, s)) for s in spans)}]"
+
+    if len(glob) > LONGEST_ID:
+        raise InputError(f"$glob's pattern may have {LONGEST_ID:,} characters")
+    return f"(?s)^{_GLOB_PART.sub(translated, glob)}$"
 
 
 def _joined(join: np.ufunc, tests: list[Any]) -> Callable[[Any], np.ndarray]:
@@ -86,8 +107,8 @@ def _negated(test: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
     return lambda given: ~test(given)
 
 
-def _everything(records: Records) -> np.ndarray:
-    return np.ones(len(records), bool)
+def _everything(documents: DocumentFields) -> np.ndarray:
+    return np.ones(len(documents), bool)
 
 
 def _plain(value: Any) -> Any:

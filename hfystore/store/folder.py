@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from hfystore.errors import StoreError, writing_to
 from hfystore.settings import MANIFEST
+from hfystore.store.disk import replacing
 from hfystore.store.place import Place
 
 if TYPE_CHECKING:
@@ -35,6 +36,20 @@ class Folder(Place):
 
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
+
+    def ending(self, name: str, count: int) -> tuple[int, bytes]:
+        with (self.path / name).open("rb") as file:
+            file.seek(max(0, (size := file.seek(0, os.SEEK_END)) - count))
+            return size, file.read()
+
+    def folders(self) -> list[str]:
+        return [path.name for path in self.path.glob("*/")]
+
+    def rewrite(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        new = change(self.read(name) if (self.path / name).exists() else None)
+        with replacing(self.path / name) as file:
+            file.write(new)
 
     def stamp(self) -> tuple[int, int]:
         about = os.stat(self._manifest)  # noqa: PTH116  each search comes here
@@ -62,13 +77,15 @@ class Folder(Place):
         with writing_to(self):
             if make:
                 self.path.mkdir(parents=True, exist_ok=True)
+                with suppress(PermissionError):  # an empty folder that another user set up for us
+                    self.path.chmod(0o700)
             with FileLock(self.path / _LOCK, is_singleton=True).acquire(poll_interval=0.005):
                 yield
 
     @contextmanager
     def drafting(self) -> Iterator[Self]:
         self.check_vacant()
-        draft = self.path.with_name(f".{self.path.name}.{secrets.token_hex(4)}")
+        draft = self.path.with_name(f".{self.path.name}.draft-{secrets.token_hex(4)}")
         try:
             yield type(self)(draft)
             with writing_to(self):

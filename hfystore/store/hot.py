@@ -11,6 +11,7 @@ from hfystore.store.snapshot import Snapshot
 # In bytes. A store that fits the first is held whole. Of a larger one, searches seldom repeat
 # enough for more than the second to pay.
 WHOLE, PART = 512 << 20, 128 << 20
+_TERM_BYTES, _ENTRY_BYTES = 32, 2048  # about, for a token and for a passage
 
 
 class HotMemories:
@@ -31,6 +32,9 @@ class HotMemories:
         if len(found) < len(uids):
             missing = np.unique(rows[[uid not in found for uid in uids]])
             capacity = WHOLE if snapshot.tokens * self._width <= WHOLE else PART
+            # Entries of replaced passages must not pile up beside a small store.
+            alive = snapshot.tokens * (self._width + _TERM_BYTES) + len(snapshot) * _ENTRY_BYTES
+            capacity = min(capacity, 2 * alive)
             cells = snapshot.take(missing, Memory.columns(snapshot.names))
             for uid, row in zip(snapshot.uids[missing].tolist(), cells, strict=True):
                 found[uid] = Memory.of(row)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Manifest = dict[str, Any]
 
 SEAL = "seal"  # in a bucket's manifest while a reencode copies the last writes
-_TUNING = "tuning.safetensors"  # of format 2
+_SMALL_FILES = ("tuning.safetensors", "projection.safetensors")  # that a step may read
 # A manifest may be someone else's, so the names in it must not lead out of the folder.
 _DATA, _TABLE = re.compile(rf"\.|{DATA_NAME.pattern}"), re.compile(r"\w+")
 
@@ -49,7 +49,7 @@ def _create_in_folder(folder: Folder, manifest: Manifest, files: Mapping[str, by
             raise StoreError(f"{folder} holds a bank that has lost its {MANIFEST}")
         for name, content in files.items():
             (folder.path / name).write_bytes(content)
-        manifest = _stepped(folder.path, manifest | {"format": 0})
+        manifest = _stepped(folder.path, manifest | {"format": 0}, folder)
         disk.flush(folder.path)
         save(folder, manifest)
 
@@ -87,7 +87,7 @@ def current(place: Place) -> Manifest:
     """The manifest in today's format. A store that cannot be written is migrated in memory."""
     if not isinstance(place, Folder):
         return _migrate_bucket(cast("Bucket", place), must_save=False)
-    return migrate(place) if place.is_writable else _stepped(place.path, read(place))
+    return migrate(place) if place.is_writable else _stepped(place.path, read(place), None)
 
 
 def migrate(place: Place) -> Manifest:
@@ -97,30 +97,31 @@ def migrate(place: Place) -> Manifest:
     if (manifest := read(place))["format"] < len(steps()):
         with place.writing():
             while (manifest := read(place))["format"] < len(steps()):
-                stepped = _step(place.path, manifest)
+                stepped = _step(place.path, manifest, place)
                 disk.flush(place.path)
                 save(place, stepped)
     return manifest
 
 
 def _migrate_bucket(bucket: "Bucket", must_save: bool) -> Manifest:
-    """The steps run on a copy of the small files, as they change nothing but the manifest."""
+    """The steps read a copy of the small files, and alter the table where it lies."""
     while (manifest := read(bucket))["format"] < len(steps()):
         with bucket.writing(), tempfile.TemporaryDirectory() as local:
-            stored, tag = bucket.read_tagged(MANIFEST)
+            stored, seen = bucket.read_tagged(MANIFEST)
             if json.loads(stored) != manifest:
                 continue
-            with suppress(FileNotFoundError):
-                tuning = (bucket / (data := manifest.get("data", "."))).read(_TUNING)
-                Path(local, data).mkdir(exist_ok=True)
-                Path(local, data, _TUNING).write_bytes(tuning)
-            stepped = _stepped(Path(local), manifest)
+            Path(local, data := manifest.get("data", ".")).mkdir(exist_ok=True)
+            for name in _SMALL_FILES:
+                with suppress(FileNotFoundError):
+                    Path(local, data, name).write_bytes((bucket / data).read(name))
             try:
-                bucket.write_if(MANIFEST, dump(stepped), tag)
+                tag = bucket.write_if(MANIFEST, stored, seen)  # only to see whether we may write
             except PermissionError:
                 if must_save:
                     raise
-                return stepped
+                return _stepped(Path(local), manifest, None)
+            if tag:
+                bucket.write_if(MANIFEST, dump(_stepped(Path(local), manifest, bucket)), tag)
     return manifest
 
 
@@ -163,16 +164,21 @@ def steps() -> list[str]:
     return sorted(f"{package.__name__}.{m.name}" for m in pkgutil.iter_modules(package.__path__))
 
 
-def _stepped(folder: Path, manifest: Manifest) -> Manifest:
+def _stepped(folder: Path, manifest: Manifest, writable: Place | None) -> Manifest:
     while manifest["format"] < len(steps()):
-        manifest = _step(folder, manifest)
+        manifest = _step(folder, manifest, writable)
     return manifest
 
 
-def _step(folder: Path, manifest: Manifest) -> Manifest:
+def _step(folder: Path, manifest: Manifest, writable: Place | None) -> Manifest:
+    """Without a `writable` place, the table stays as it is."""
     version, before = manifest["format"] + 1, set(folder.iterdir())
     try:
-        return import_module(steps()[version - 1]).apply(folder, manifest) | {"format": version}
+        step = import_module(steps()[version - 1])
+        if writable and hasattr(step, "alter"):
+            table = writable / manifest["data"] / f"{manifest['table']}.lance"
+            step.alter(str(table), table.options)
+        return step.apply(folder, manifest) | {"format": version}
     except Exception as error:
         disk.remove(*set(folder.iterdir()) - before)
         raise StoreError(

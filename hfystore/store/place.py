@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -37,6 +37,18 @@ class Place(ABC):
         """Raises OSError; FileNotFoundError if there is no such file."""
 
     @abstractmethod
+    def ending(self, name: str, count: int) -> tuple[int, bytes]:
+        """A file's size and its last bytes. It raises as `read` does."""
+
+    @abstractmethod
+    def folders(self) -> list[str]:
+        """The names of those directly below."""
+
+    @abstractmethod
+    def rewrite(self, name: str, change: Callable[[bytes | None], bytes]) -> None:
+        """Replace a small file by what `change` makes of it. The caller is `writing`."""
+
+    @abstractmethod
     def stamp(self) -> Hashable:
         """Changes when the manifest does."""
 
@@ -62,7 +74,7 @@ class Place(ABC):
 
     @abstractmethod
     def shelf(self, data: str, index: str) -> "Shelf":
-        """Of an index in the store's `data` folder."""
+        """Of an index in `data`, the folder of the store's table or of a collection's."""
 
 
 def locate(path: str | os.PathLike[str]) -> Place:

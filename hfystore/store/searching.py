@@ -1,6 +1,5 @@
 """Ranking by plain MaxSim, for queries that are token vectors."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from hfystore.store.filters import Where
 from hfystore.store.matching import Probe
 from hfystore.store.vectors import as_matrix, as_weights
 from hfystore.store.view import View
-from hfystore.values import check_list
+from hfystore.values import check_list, load_metadata
 
 _SHORTLIST = 80  # rescored beyond the k that are asked for
 _TOGETHER = 8  # queries whose candidates are read from the table at once
@@ -64,4 +63,4 @@ def _best(view: View, probe: Probe, rows: np.ndarray, k: int) -> list[Match]:
     best = view.snapshot.best_first(rows, scores)[:k]
     ids, about = (view.snapshot.values(name, rows[best]) for name in ("id", "metadata"))
     found = zip(ids, scores[best].clip(-1, 1).tolist(), about, strict=True)
-    return [Match(id_, score, json.loads(text)) for id_, score, text in found]
+    return [Match(id_, score, load_metadata(text, id_)) for id_, score, text in found]

@@ -24,9 +24,9 @@ class VectorSnapshot(Snapshot):
     So the token index, with its upkeep and its repair, indexes these too.
     """
 
-    def __init__(self, table: Snapshot, previous: "VectorSnapshot | None") -> None:
-        super().__init__(table.dataset, previous)
-        self.table = table
+    def __init__(self, table: Snapshot) -> None:
+        super().__init__(table.dataset, table.place)
+        self.table, self.fragments = table, table.fragments
 
     def column(self, name: str) -> pa.Array:
         return self.table.column(name)
@@ -42,13 +42,13 @@ class VectorSnapshot(Snapshot):
     @cached_property
     def _located(self) -> tuple[list[np.ndarray], np.ndarray]:
         """Each fragment's codes, and the address of each row's."""
-        pieces = [flatten(piece)[0] for piece in self.pieces("vector")]
+        pieces = [flatten(piece)[0] for piece in self.chunks("vector").chunks]
         each = (codes.ctypes.data + codes.shape[1] * np.arange(len(codes)) for codes in pieces)
         return pieces, np.concatenate([np.empty(0, np.int64), *each])
 
-    def _cells(self, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
+    def cells(self, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
         if "keys" in columns:
-            return super()._cells(rows, ["vector"]).rename_columns(["keys"])
+            return super().cells(rows, ["vector"]).rename_columns(["keys"])
         fields = map(self.dataset.schema.field, columns)
         return pa.table({field.name: pa.array([[]] * len(rows), field.type) for field in fields})
 

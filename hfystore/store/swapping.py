@@ -1,12 +1,14 @@
 """Replacing all of a store's data while others use it. One write of the manifest swaps."""
 
 import json
+import os
 import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from filelock import FileLock, Timeout
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 _DRAFT, _LOCK = "draft", "draft.lock"
 _TOP_LEVEL_DATA = (
     *("passages.lance", "projection.safetensors", "tuning.safetensors"),
-    *("index", "index-of-vectors"),
+    *("index", "index-of-vectors", "collections", "sources.json"),
 )
 _ABANDONED = timedelta(days=1)  # a draft in a bucket that nobody has added to for so long
 _PATIENCE = 6 * 3600  # seconds of waiting for a gap between other writers' commits
@@ -56,12 +58,37 @@ def swapping(table: Table) -> Iterator[Swap]:
             yield _BucketSwap(table, bucket, name, draft)
 
 
+@contextmanager
+def copying(source: Place, target: Place) -> Iterator[Place]:
+    """A draft of the target. The source notes where it is, to remove it if the copy is killed."""
+    with target.drafting() as draft, ExitStack() as stack:
+        if isinstance(draft, Folder) and isinstance(source, Folder) and source.is_writable:
+            note = source.path / f"copy-{secrets.token_hex(4)}.txt"
+            with source.writing():
+                stack.callback(disk.remove, note, note.with_suffix(".lock"))
+                stack.enter_context(FileLock(note.with_suffix(".lock")))
+                note.write_bytes(bytes(draft.path))
+        yield draft
+
+
+def _sweep_copies(folder: Folder) -> None:
+    for note in folder.path.glob("copy-????????.txt"):
+        with suppress(Timeout):
+            FileLock(note.with_suffix(".lock")).acquire(blocking=False).lock.release()
+            draft = Path(os.fsdecode(note.read_bytes()))
+            # The note may be someone else's, and must not lead to anything but a draft.
+            disk.remove(
+                *[draft] * draft.match(".*.draft-????????"), note, note.with_suffix(".lock")
+            )
+
+
 def remove_remains(place: Place) -> None:
     """What a swap that was cut short left behind may hold text that has since been deleted."""
     if isinstance(place, Folder):
         with _drafting(place) as ours, place.writing():
             if ours:
                 _sweep_folder(place)
+            _sweep_copies(place)
     else:
         with place.writing():
             _sweep_bucket(cast("Bucket", place))

@@ -9,14 +9,17 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from hfystore import times
 from hfystore.errors import InputError, StoreError, check_count, first_line
 from hfystore.records import CheckReport, Match
 from hfystore.settings import LARGEST_K
 from hfystore.store import catalog
 from hfystore.store import manifest as manifests
 from hfystore.store.arrow import Row, to_table
+from hfystore.store.collections import folder_of, names_in
 from hfystore.store.filters import Where
 from hfystore.store.place import Place, locate
+from hfystore.store.schema import checksums
 from hfystore.store.snapshot import Snapshot
 from hfystore.store.table import Table
 from hfystore.values import check_ids, check_metadata
@@ -45,12 +48,22 @@ class TokenStore:
     [('north', 1.0)]
     """
 
-    def __init__(self, place: Place, device: str | None = None) -> None:
+    def __init__(
+        self, place: Place, device: str | None = None, within: tuple[Self, str] | None = None
+    ) -> None:
+        """`within` is another store and a name: this one is then that collection of it."""
+        self.collection = within[1] if within else None
         self.place, self.path = place, place.path
-        self.manifest = manifests.current(place)
+        self.manifest: manifests.Manifest = (
+            within[0].manifest if within else manifests.current(place)
+        )
         self.data = place / self.manifest["data"]
+        self._folder = self.manifest["data"] + (f"/{folder_of(within[1])}" if within else "")
+        self.folder = self.data / folder_of(within[1]) if within else self.data  # of its own files
         self.dim: int = self.manifest["columns"]["keys"]["dim"]
-        self.table = Table(place, self.manifest)
+        schema = within[0].table.schema if within else None
+        self.table: Table = Table(place, self.manifest, self.folder, schema)
+        self._unindexed = 0  # tokens that were written here since the index was last seen to
         self._device = device
         self._indexes: dict[str, Views] = {}  # by column
         self._vectors: VectorSnapshot | None = None
@@ -106,10 +119,11 @@ class TokenStore:
         encoded = encode_matrices(ids, matrices, self.codec("keys"))
         for id_, keys, text in zip(ids, encoded, about, strict=True):
             row = {"id": id_, "part": 0, "uid": catalog.make_uid(id_, keys.data), "keys": keys}
-            rows[id_] = row | {"length": len(keys), "lead": 0, "metadata": text}
+            row |= {"length": len(keys), "lead": 0, "metadata": text, "updated": times.now()}
+            rows[id_] = row | checksums(row)
         if rows:
             self.table.replace(rows, to_table(list(rows.values()), self.table.schema))
-            self.update_index()
+            self.note_written(sum(row["length"] for row in rows.values()))
         return ids
 
     def search(
@@ -161,7 +175,7 @@ class TokenStore:
 
     def clear(self) -> int:
         """Delete everything."""
-        return self.table.delete(lambda snapshot: catalog.list_ids(snapshot, None))
+        return self.table.clear()
 
     def info(self) -> dict[str, Any]:
         counts = self.table.read(
@@ -173,7 +187,7 @@ class TokenStore:
         )
         codecs = {name: column["codec"] for name, column in self.manifest["columns"].items()}
         about = {"path": str(self.path), "format": self.manifest["format"], "codecs": codecs}
-        return about | counts | {"bytes": self.place.size()}
+        return about | counts | {"bytes": (self.folder if self.collection else self.place).size()}
 
     def optimize(self) -> None:
         """Compact the table, remove what was deleted from the disk, and index every row."""
@@ -225,8 +239,30 @@ class TokenStore:
         """A searchable view of that version's sentence vectors."""
         return self._index("vector").of(self._as_vectors(snapshot))
 
+    def note_written(self, tokens: int) -> None:
+        """Even to look at the index takes time in proportion to the store, so small writes wait."""
+        from hfystore.store.view import is_worth_indexing
+
+        self._unindexed += tokens
+        if is_worth_indexing(self._unindexed):
+            self.update_index()
+
+    def is_empty(self) -> bool:
+        """Quicker than `len`, as it reads no row."""
+        return not self.table.read(lambda snapshot: snapshot.dataset.count_rows())
+
+    def within(self, collection: str) -> Self:
+        return type(self)(self.place, self._device, (self, collection))
+
+    def with_collections(self) -> Iterator[Self]:
+        """This store, then each collection that has ever been written to, unless it is one."""
+        yield self
+        if self.collection is None:
+            yield from map(self.within, names_in(self.data))
+
     def update_index(self) -> None:
         """Do now the indexing that would otherwise fall to the next search."""
+        self._unindexed = 0
         self.table.read(lambda seen: [views.of(own) for views, own in self._indexed(seen)])
 
     @cached_property
@@ -245,7 +281,7 @@ class TokenStore:
             if column not in self._indexes:
                 from hfystore.store.views import Views
 
-                shelf = partial(self.place.shelf, self.manifest["data"], _INDEX_FOLDERS[column])
+                shelf = partial(self.place.shelf, self._folder, _INDEX_FOLDERS[column])
                 self._indexes[column] = Views(shelf, self.codec(column), self.device)
             return self._indexes[column]
 
@@ -259,7 +295,7 @@ class TokenStore:
         from hfystore.store.sentence_vectors import VectorSnapshot
 
         if (vectors := self._vectors) is None or vectors.table is not snapshot:
-            vectors = self._vectors = VectorSnapshot(snapshot, vectors)
+            vectors = self._vectors = VectorSnapshot(snapshot)
         return vectors
 
     def _repair(self, snapshot: Snapshot) -> list[str]:

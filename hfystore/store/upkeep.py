@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 import lance
+import pyarrow as pa
 
 from hfystore.store import disk
 from hfystore.store.folder import Folder
@@ -20,6 +21,7 @@ SHARED_GRACE = timedelta(hours=1)
 _SMALL_FRAGMENT = 4 << 20  # bytes
 _FRAGMENT_BYTES = 512 << 20  # Lance reads as far ahead as it writes in one go
 _BATCH_BYTES = 8 << 20  # Lance's default batch holds gigabytes of ragged rows at once
+_CACHE_BYTES = 4 << 20  # by default Lance keeps a gigabyte about files that are long gone
 
 
 class Upkeep(ABC):
@@ -27,7 +29,25 @@ class Upkeep(ABC):
         self._table = table
 
     def dataset(self) -> lance.LanceDataset:
-        return lance.dataset(str(self._table), storage_options=self._table.options)
+        options = self._table.options
+        return lance.dataset(
+            str(self._table), storage_options=options, metadata_cache_size_bytes=_CACHE_BYTES
+        )
+
+    def create(self, schema: pa.Schema) -> None:
+        """An empty table, unless another machine is quicker."""
+        try:
+            lance.write_dataset(
+                schema.empty_table(),
+                str(self._table),
+                data_storage_version="2.2",
+                storage_options=self._table.options,
+            )
+        except OSError as error:
+            try:
+                self.dataset()
+            except ValueError:
+                raise error from None
 
     @abstractmethod
     def around_write(self, version: int) -> AbstractContextManager[None]: ...
@@ -57,6 +77,12 @@ class LocalUpkeep(Upkeep):
     def __init__(self, table: Folder) -> None:
         super().__init__(table)
         self._path, self._pruned = table.path, float("-inf")
+
+    def create(self, schema: pa.Schema) -> None:
+        super().create(schema)
+        disk.flush(self._path)
+        for folder in self._path.parents[:3]:
+            disk.flush(folder, ())
 
     @contextmanager
     def around_write(self, version: int) -> Iterator[None]:

@@ -24,6 +24,10 @@ _CACHED_TOKENS = 1 << 18  # a larger read would only flush the cache
 _POSTINGS_READ = 1 << 16
 
 
+def is_worth_indexing(tokens: int) -> bool:
+    return tokens > _UNINDEXED_TOKENS
+
+
 class View:
     def __init__(self, snapshot: Snapshot, index: Index, hot: HotMemories) -> None:
         self.snapshot, self.index, self._hot = snapshot, index, hot
@@ -32,7 +36,7 @@ class View:
         self._selected: tuple[np.ndarray, int, np.ndarray, np.ndarray] | None = None
         outside = int(snapshot.lengths[self.unindexed].sum())
         # The tokens outside the index, if they are enough to be worth adding.
-        self.waiting = outside * (outside > _UNINDEXED_TOKENS and snapshot.tokens > SCAN_TOKENS)
+        self.waiting = outside * (is_worth_indexing(outside) and snapshot.tokens > SCAN_TOKENS)
 
     def everything(self, allowed: np.ndarray | None) -> np.ndarray:
         return np.arange(len(self.snapshot)) if allowed is None else np.flatnonzero(allowed)

@@ -1,5 +1,7 @@
 """Keeping the index up with the table."""
 
+import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -17,6 +19,8 @@ from hfystore.store.view import SCAN_TOKENS, View
 
 _DAMAGE = OSError, ValueError, LookupError, TypeError
 _PATIENCE = 1 << 21  # tokens; with more outside the index, waiting for it beats scanning them
+_RETRY = 600  # seconds
+_log = logging.getLogger("hfystore")
 
 
 class Views:
@@ -28,17 +32,24 @@ class Views:
         self._hot = HotMemories(codec.width)
         self._loaded: tuple[Any, Index] = None, Index()  # a listing, and what it lists
         self._view: View | None = None
+        self._failed: float | None = None  # when the index last could not be saved
 
     def of(self, snapshot: Snapshot) -> View:
         view = self._view
         if view is None or view.snapshot is not snapshot or view.waiting:
             view = self._laid_over(snapshot)
-        if view.waiting:
-            # Where no index can be written, a scan still gives the right result.
-            with suppress(OSError), self._shelf.locked(view.waiting > _PATIENCE) as ours:
-                if ours and (view := self._laid_over(snapshot)).waiting:
-                    self._save(self._builder(snapshot).covering(view.index))
-                    view = self._laid_over(snapshot)
+        if view.waiting and (self._failed is None or time.monotonic() > self._failed + _RETRY):
+            try:
+                with self._shelf.locked(view.waiting > _PATIENCE) as ours:
+                    if ours and (view := self._laid_over(snapshot)).waiting:
+                        self._save(self._builder(snapshot).covering(view.index))
+                        view, self._failed = self._laid_over(snapshot), None
+            except OSError as error:
+                if "lance" in str(error).lower():  # it is the table that could not be read
+                    raise
+                if self._failed is None:
+                    _log.warning("searches scan, as the index was not saved: %s", first_line(error))
+                self._failed = time.monotonic()
         return view
 
     def optimize(self, snapshot: Snapshot) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from hfystore.documents.readers.source import Item
 from hfystore.edition import Edition
 from hfystore.errors import InputError, check_count, needing
-from hfystore.writing.reading import Job, Reading, read_job
+from hfystore.writing.reading import Job, read_job
 from hfystore.writing.writer import OnProgress, Writer
 
 
@@ -16,7 +17,7 @@ class Crew(Writer):
         super().__init__(edition, on_progress)
         self.refused: dict[str, str] = {}  # ids that `put` took but that were not stored, and why
 
-    def read(self, jobs: Sequence[Job]) -> Iterator[Reading]:
+    def read(self, jobs: Sequence[Job]) -> Iterator[Iterator[Item]]:
         return map(read_job, jobs)
 
 

@@ -20,14 +20,15 @@ import ray
 import ray.data
 from ray.exceptions import RayError
 
+from hfystore.documents.readers.source import Item
 from hfystore.edition import Edition, Recipe
 from hfystore.errors import HfyError, InputError
-from hfystore.records import Document
+from hfystore.store.catalog import Entry
 from hfystore.store.place import locate
 from hfystore.store.snapshot import runs
 from hfystore.writing.cluster import share_out
 from hfystore.writing.crew import Crew
-from hfystore.writing.reading import Job, Reading, read_job
+from hfystore.writing.reading import Job, read_job
 from hfystore.writing.writer import OnProgress, Writer
 
 _PARCELS_A_WORKER = 16  # so that all end at about the same time
@@ -45,11 +46,11 @@ class RayCrew(Crew):
     def __init__(self, edition: Edition, on_progress: OnProgress, workers: int | None) -> None:
         super().__init__(edition, on_progress)
         self._workers, self._gpus = share_out(edition.recipe.device, workers)
-        self._parcel: list[tuple[Document, float, str | None]] = []
+        self._parcel: list[tuple[Entry, float]] = []
         self._characters, self._parcels = 0, list[ray.ObjectRef]()
         self._wave_characters, self._wave = 0, set[str | None]()
 
-    def read(self, jobs: Sequence[Job]) -> Iterator[Reading]:
+    def read(self, jobs: Sequence[Job]) -> Iterator[Iterator[Item]]:
         if not jobs:
             return
         numbers = runs(np.arange(len(jobs)), [job.size + 4096 for job in jobs], _READ_BYTES)
@@ -58,14 +59,15 @@ class RayCrew(Crew):
             _read, batch_size=None, max_retries=_RETRIES
         )
         for _, items in groupby(chain.from_iterable(_results(found)), lambda pair: pair[0]):
-            yield (item for _, item in items)
+            yield (item for _, item in items if item is not None)
 
-    def put(self, document: Document, size: float = 0.0, digest: str | None = None) -> None:
+    def put(self, entry: Entry, size: float = 0.0) -> None:
+        document = entry.document
         # Parcels are committed in any order, so one wave holds one version of a document.
         if document.id in self._wave or self._wave_characters > _WAVE_CHARACTERS:
             self.flush()
         self._wave.add(document.id)
-        self._parcel.append((document, size, digest))
+        self._parcel.append((entry, size))
         self._characters += len(document.text)
         share = self.progress.total_bytes / (self._workers * _PARCELS_A_WORKER)
         if self._characters >= np.clip(share, *_PARCEL_CHARACTERS):
@@ -85,7 +87,7 @@ class RayCrew(Crew):
         written = _dataset(parcels, in_order=False).map_batches(
             _Worker,
             batch_size=None,
-            fn_constructor_args=(str(self._table.place), recipe),
+            fn_constructor_args=(str(self._table.place), recipe, self._edition.store.collection),
             compute=ray.data.ActorPoolStrategy(size=count, max_tasks_in_flight_per_actor=2),
             num_cpus=1,
             num_gpus=self._gpus,
@@ -107,8 +109,8 @@ class RayCrew(Crew):
 class _Worker:
     """Holds one model. A user's error goes back as a value, which keeps its type and message."""
 
-    def __init__(self, place: str, recipe: Recipe) -> None:
-        self._place, self._recipe = place, recipe
+    def __init__(self, place: str, recipe: Recipe, collection: str | None) -> None:
+        self._place, self._recipe, self._collection = place, recipe, collection
         self._edition: Edition | None = None
 
     def __call__(self, batch: Batch) -> Batch:
@@ -120,21 +122,22 @@ class _Worker:
     def _write(self, parcel: Iterable[Any]) -> tuple[dict[str, str], float, int]:
         self._edition = self._edition or Edition.open(locate(self._place), self._recipe)
         refused, total = {}, 0.0
-        with Writer(self._edition) as writer:
-            for document, size, digest in parcel:
+        with Writer(self._edition.within(self._collection)) as writer:
+            for entry, size in parcel:
                 total += size
                 try:
-                    writer.put(document, size, digest)
+                    writer.put(entry, size)
                 except InputError as error:
-                    refused[document.id] = str(error)
+                    refused[entry.document.id] = str(error)
             writer.flush()
         return refused, total, writer.progress.tokens
 
 
 def _read(batch: Batch) -> Iterator[Batch]:
-    """Each job's number with each item of its reading."""
-    items, size = [], 0
+    """Each job's number with each item of its reading, and with None for one that is empty."""
+    items, size = list[tuple[int, Item | None]](), 0
     for number, job in _unpacked(batch):
+        items.append((number, None))
         for item in read_job(job):
             items.append((number, item))
             if (size := size + len(getattr(item, "text", ""))) > _READ_BYTES:

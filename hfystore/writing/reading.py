@@ -1,54 +1,55 @@
 """Reading one file of an ingest. It needs nothing but its job, so any machine can do it."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
 
 from hfystore.documents import readers
-from hfystore.documents.checks import digest
-from hfystore.documents.readers.source import UNNAMED, Item
+from hfystore.documents.folders import Root, list_folder
+from hfystore.documents.readers.source import UNNAMED, Item, Skip
+from hfystore.documents.secrets import REASON, holds_secret
 from hfystore.errors import ReadError
-from hfystore.records import Failure, File
+from hfystore.records import Document, Failure, File, IngestReport
+from hfystore.store.sources import Options
 
 
 @dataclass(frozen=True)
 class Job:
     file: Path | File
-    label: str
-    size: int
-    id_prefix: str
-    metadata: dict[str, Any] | None
-    stamp: str | None = None  # of the version that the bank holds
-
-    @classmethod
-    def of(cls, file: Path | File, id_prefix: str = "", metadata: Any = None) -> Self:
-        if isinstance(file, File):
-            return cls(file, file.name or UNNAMED, len(file.data), id_prefix, metadata)
-        size = 0
-        with suppress(OSError):  # reading it will say why
-            size = file.stat().st_size
-        return cls(file, str(file), size, id_prefix, metadata)
+    size: int = 0
+    id_prefix: str = ""
+    is_named: bool = True  # else documents that hold secrets are left out
 
 
-class Opened(NamedTuple):
-    name: str | None
-    stamp: str  # of its bytes, the metadata that it is given, and the readers' version
-
-
-Reading = Iterator[Opened | Item]
-
-
-def read_job(job: Job) -> Reading:
-    """A failure; or the opened file, and then its items unless the bank holds this version."""
+def read_job(job: Job) -> Iterator[Item]:
     try:
         source = readers.load(job.file, job.id_prefix)
     except ReadError as error:
-        yield Failure(job.label, str(error))
+        name = (job.file.name or UNNAMED) if isinstance(job.file, File) else str(job.file)
+        yield Failure(name, str(error))
         return
-    content = hashlib.sha256(source.data).hexdigest()
-    yield (opened := Opened(source.name, digest(content, job.metadata, readers.VERSION)))
-    if opened.stamp != job.stamp:
-        yield from readers.read(source)
+    for item in readers.read(source):
+        if isinstance(item, Document) and not job.is_named and holds_secret(item, source.read_as):
+            yield Skip(source.label, REASON)
+        else:
+            yield item
+
+
+def report_if_unreadable(given: Sequence[Root | File], options: Options) -> IngestReport | None:
+    """The report of an ingest that would only fail, so that no bank need be made for it."""
+    report, files = IngestReport(), list[Path | File]()
+    for one in given:
+        if isinstance(one, Root) and Path(one.path).is_dir():
+            listing = list_folder(Path(one.path), options)
+            files += listing.files
+            report.skipped += listing.skipped
+            report.failed += listing.failed
+        elif isinstance(one, Root) and not Path(one.path).is_file():
+            report.failed.append(Failure(one.path, "not a regular file"))
+        else:
+            files.append(Path(one.path) if isinstance(one, Root) else one)
+    for item in (item for file in files for item in read_job(Job(file))):
+        if not isinstance(item, Failure):
+            return None
+        (report.skipped if isinstance(item, Skip) else report.failed).append(item)
+    return report if report.failed else None

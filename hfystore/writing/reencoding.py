@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from hfystore.edition import Edition, Recipe
 from hfystore.errors import Damaged, HfyError
 from hfystore.settings import DEFAULT_EMBEDDER, GROUNDED, NO_EMBEDDER
-from hfystore.store import catalog
+from hfystore.store import catalog, sources
 from hfystore.store.place import Place
-from hfystore.store.swapping import Swap, swapping
+from hfystore.store.swapping import Swap, copying, swapping
+from hfystore.store.table import Table
 from hfystore.writing.writer import Lender, OnProgress, Writer
 
 if TYPE_CHECKING:
@@ -28,9 +29,9 @@ def reencode(
     if to is None:
         _in_place(old, recipe, kept, on_progress, lender)
         return None
-    with to.drafting() as draft:
+    with copying(old.store.place, to) as draft:
         new = Edition.create(draft, recipe, encoder=kept, is_tuned=bool(kept and old.is_tuned))
-        _catch_up(old, new, on_progress, lender)
+        _catch_up(old, new, on_progress, lender, {})
     return Edition.open(to, recipe, new.loaded)
 
 
@@ -112,24 +113,43 @@ def _in_place(
 def _move(
     old: Edition, new: Edition, swap: Swap, on_progress: OnProgress, lender: Lender | None = None
 ) -> None:
+    copied: dict[str | None, int] = {}
     for _ in range(3):  # others may write meanwhile; little should be left for the last pass
-        _catch_up(old, new, on_progress, lender)
+        _catch_up(old, new, on_progress, lender, copied)
     new.store.optimize()
-    swap.finish(new.store.manifest, lambda: _catch_up(old, new, None, lender))
+    swap.finish(new.store.manifest, lambda: _catch_up(old, new, None, lender, copied))
 
 
 def _catch_up(
-    old: Edition, new: Edition, on_progress: OnProgress, lender: Lender | None = None
+    old: Edition,
+    new: Edition,
+    on_progress: OnProgress,
+    lender: Lender | None,
+    copied: dict[str | None, int],  # by collection: the version of its table that `new` has
 ) -> None:
+    for store in old.store.with_collections():
+        name, latest = store.collection, store.table.read(lambda seen: seen.fragments and seen)
+        if latest and latest.damaged:
+            raise Damaged(f"{latest.place} has a damaged file: run check first")
+        target, version = new.within(name), latest.version if latest else 0
+        sources.save(target.store, sources.load(target.store), sources.load(store))
+        if copied.get(name) != version:
+            own = lender and Lender(lender.edition.within(name), lender.columns)
+            _copy_changes(store.table, target, on_progress, own)
+            copied[name] = version
+
+
+def _copy_changes(old: Table, new: Edition, on_progress: OnProgress, lender: Lender | None) -> None:
+    columns = "id", "hash", "metadata", "updated", "file", "stamp", "given"
     wanted, held = (
-        {id_: rest for id_, *rest in catalog.heads(one.store.table, "id", "hash", "metadata")}
-        for one in (old, new)
+        {id_: [own[:32], *rest] for id_, own, *rest in catalog.heads(table, *columns)}
+        for table in (old, new.store.table)
     )
     changed = sorted(id_ for id_, version in wanted.items() if held.get(id_) != version)
     with Writer(new, on_progress if changed else None, lender) as writer:
         writer.progress.total_bytes = len(changed)
-        for document in catalog.documents_in_turn(old.store.table, changed):
-            # If it is newer than this hash, the next pass sees that.
-            writer.put(document, 1, wanted[str(document.id)][0])
+        for reader in catalog.in_turn(changed):
+            for entry in old.read(reader):
+                writer.put(entry, 1)
         writer.finish()
     new.store.delete(held.keys() - wanted.keys())

@@ -2,21 +2,21 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from hfystore.documents.checks import checked
 from hfystore.edition import Edition
 from hfystore.errors import writing_to
-from hfystore.records import Document
 from hfystore.store.arrow import Row, to_table
+from hfystore.store.catalog import Entry, passage_uids
 from hfystore.store.folder import Folder
+from hfystore.store.schema import checksums
 from hfystore.store.snapshot import Snapshot, runs
 
 _COMMIT_TOKENS = 1 << 16
@@ -56,7 +56,7 @@ class Writer:
         self.progress, self._lender = Progress(), lender
         self._edition, self._table, self._on_progress = edition, edition.store.table, on_progress
         self._pending: dict[str | None, list[Row]] = {}
-        self._tokens = 0
+        self._tokens = self._written = 0
         self._encoder, self._committer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._encoding: Future[None] | None = None
         self._committing: Future[None] | None = None
@@ -70,12 +70,18 @@ class Writer:
         self._encoder.shutdown()
         self._committer.shutdown()
 
-    def put(self, document: Document, size: float = 0.0, digest: str | None = None) -> None:
-        """Queue a checked document that stands for `size` bytes of the input."""
-        rows = self._pending[document.id] = self._edition.encoder.prepare(document)
+    def put(self, entry: Entry, size: float = 0.0) -> None:
+        """Queue a document that stands for `size` bytes of the input."""
+        id_, rows = str(entry.document.id), self._edition.encoder.prepare(entry.document)
         tokens = sum(row["length"] for row in rows)
-        for row in rows:
-            row.update(size=size * row["length"] / tokens, hash=digest or row["hash"])
+        for row, uid in zip(rows, passage_uids(id_, rows), strict=True):
+            row.update(id=id_, uid=uid, hash=entry.hash, size=size * row["length"] / tokens)
+        if entry.replaces:
+            for row, uid in zip(rows, passage_uids(entry.replaces, rows), strict=True):
+                row.update(former_id=entry.replaces, former_uid=uid)
+        rows[0] |= entry.cells() | {"parts": len(rows)}
+        self._pending[id_] = rows
+        self._written += tokens
         self._tokens += tokens
         if self._tokens >= self._commit_tokens:
             self._encoding = self._encoder.submit(self._encode, self._next_batch())
@@ -98,7 +104,7 @@ class Writer:
     def finish(self) -> None:
         self.flush()
         if self._committing:
-            self._edition.store.update_index()
+            self._edition.store.note_written(self._written)
 
     def flush(self) -> None:
         """Commit all that was put."""
@@ -119,19 +125,19 @@ class Writer:
         cells = self._spilled(parts) if parts[1:] else self._filled(rows)
         if self._committing:
             self._committing.result()
-        ids = {row["id"] for row in rows}
+        ids = {id_ for row in rows for id_ in (row["id"], row.get("former_id")) if id_}
         self._committing = self._committer.submit(self._table.replace, ids, cells)
 
     def _filled(self, given: Iterable[Row]) -> pa.Table:
         rows = list(map(dict, given))  # copies, so that the vectors go when the table does
         known = _stored(self._edition, self._edition.store.manifest["columns"], rows)
-        new = [row for row in rows if row["uid"] not in known]
+        new = [row for row in rows if _stored_uid(row) not in known]
         lent = _stored(*self._lender, new) if self._lender else {}
         for row in rows:
-            row.update(known.get(row["uid"]) or lent.get(row["uid"], {}))
-        self.advance(sum(row["size"] for row in rows if row["uid"] in known))
+            row.update(known.get(_stored_uid(row)) or lent.get(row["uid"], {}))
+        self.advance(sum(row["size"] for row in rows if _stored_uid(row) in known))
         self._edition.encoder.fill(new, self._count)
-        return to_table(rows, self._table.schema)
+        return to_table([row | checksums(row) for row in rows], self._table.schema)
 
     def _spilled(self, parts: Sequence[Iterable[Row]]) -> pa.RecordBatchReader:
         """A long document's vectors wait on the disk for its one commit."""
@@ -155,28 +161,12 @@ def _stored(edition: Edition, columns: Collection[str], rows: Sequence[Row]) -> 
     """The vectors of those passages that an edition holds, by uid."""
 
     def read(snapshot: Snapshot) -> list[Row]:
-        found = snapshot.rows_of_uids(np.array([row["uid"] for row in rows], np.int64))
+        found = snapshot.rows_of_uids(np.array(list(map(_stored_uid, rows)), np.int64))
         return snapshot.take(found[found >= 0], ["uid", *columns])
 
-    return {cells["uid"]: cells for cells in edition.store.table.read(read)}
+    return {cells.pop("uid"): cells for cells in edition.store.table.read(read)}
 
 
-def add_documents(edition: Edition, documents: Any) -> list[str]:
-    if isinstance(documents, str | Mapping) or not isinstance(documents, Iterable):
-        documents = [documents]
-    ready: Iterable[Document] = map(checked, documents)
-    if isinstance(documents, Sequence):
-        ready = list(ready)
-    ids = []
-    with Writer(edition) as writer:
-        try:
-            for document in ready:
-                writer.put(document)
-                ids.append(str(document.id))
-        except Exception as error:
-            if not isinstance(documents, Sequence):  # a generator cannot give these again
-                writer.finish()
-                error.add_note(f"The {len(ids):,} documents before this one were stored.")
-            raise
-        writer.finish()
-    return ids
+def _stored_uid(row: Row) -> int:
+    """Under which a passage's vectors may be stored already."""
+    return row.get("former_uid", row["uid"])

@@ -4,12 +4,12 @@ import operator
 import numpy as np
 import pyarrow as pa
 import pytest
+from hfystore.store.metadata import Records
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hfystore import HfyError
 from hfystore.store.filters import compile_filter, spell_filter
-from hfystore.store.metadata import Records
 
 RECORDS = [
     {},

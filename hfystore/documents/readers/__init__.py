@@ -1,6 +1,5 @@
 """A file's bytes to documents, by the ending of its name. Each library loads on first need."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -31,15 +30,12 @@ _READERS = {ending: reader for reader, names in _ENDINGS.items() for ending in n
 _CODE = "text:read_code"
 _BARE_NAMES = ("readme", "license", "licence", "notice", "changelog", "changes", "todo", "authors")
 _NOT_CODE = {"*.eps", "*.ps", "*.mo", "*.dat", "*.db", "*.env", "*.key"}  # though a lexer has them
-SECRETS = re.compile(
-    r"(?i)(credentials|secrets?|service[-_]account|client_secret)([_.].*|-\w*\d.*)?\.(json|ya?ml|toml|ini)"
-)
 _SIGNATURES = {b"%PDF": "pdf", b"{": "json", b"[{": "json", b"<!DOCTYPE html": "html"}
 
 
 def is_read(name: str) -> bool:
     """Whether a file of this name is taken from a folder."""
-    reader = None if SECRETS.fullmatch(name) else _reader(name)
+    reader = _reader(name)
     return bool(reader and (_ending(name) or reader == _CODE or name.lower() in _BARE_NAMES))
 
 

@@ -7,20 +7,30 @@ from functools import partial
 from typing import Any
 
 from hfystore.documents.checks import checked, digest
-from hfystore.documents.readers.source import Item, Skip, Source
+from hfystore.documents.readers.source import BadRecord, Exported, Item, Skip, Source
 from hfystore.errors import InputError, ReadError
-from hfystore.records import Document, Failure
-from hfystore.values import DEEPEST_METADATA, check_id, check_nesting
+from hfystore.records import Document
+from hfystore.store.collections import check_name
+from hfystore.values import DEEPEST_METADATA, check_id, check_metadata, check_nesting
 
 TEXT_FIELDS, ID_FIELDS = ("text", "content"), ("id", "_id")
-_EXPORTED = "hfystore"  # the field that keeps an exported document's source
+EXPORTED = "hfystore"  # the field that keeps what a bank knew of an exported document
 
 _parse = partial(json.loads, strict=False, parse_constant=lambda _: None)
 
 
-def to_record(document: Document) -> dict[str, Any]:
-    fields = {"id": document.id, "title": document.title, "text": document.text}
-    return fields | {"metadata": document.metadata, _EXPORTED: {"source": document.source}}
+def to_record(item: Exported) -> dict[str, Any]:
+    one = item.document
+    known = {"updated": one.updated, "file": item.file, "given": item.given}
+    known |= {"collection": item.collection}
+    about = {"source": one.source} | {name: v for name, v in known.items() if v is not None}
+    return {
+        "id": one.id,
+        "title": one.title,
+        "text": one.text,
+        "metadata": one.metadata,
+        EXPORTED: about,
+    }
 
 
 def read_json_lines(source: Source) -> Iterator[Item]:
@@ -34,9 +44,9 @@ def _lines(source: Source) -> Iterator[Item]:
             try:
                 yield from_record(_parse(line), source, f"line {number}")
             except json.JSONDecodeError as error:
-                yield Failure(source.label, f"line {number} is not JSON: {error.msg}")
+                yield BadRecord(source.label, f"line {number} is not JSON: {error.msg}")
             except (ValueError, RecursionError) as error:
-                yield Failure(source.label, f"line {number}: {error}")
+                yield BadRecord(source.label, f"line {number}: {error}")
 
 
 def read_json(source: Source) -> Iterator[Item]:
@@ -61,7 +71,7 @@ def from_record(record: Any, source: Source, place: str) -> Item:
     try:
         return _document(record, source)
     except InputError as error:
-        return Failure(source.label, f"{place}: {error}")
+        return BadRecord(source.label, f"{place}: {error}")
 
 
 def spell_out(value: Any, path: str = "") -> str:
@@ -114,17 +124,32 @@ def _document(record: Any, source: Source) -> Item:
     id_, title, text = take(*ID_FIELDS), take("title"), take(*TEXT_FIELDS)
     if isinstance(id_, float):
         id_ = int(id_) if id_.is_integer() else str(id_)
-    nested, origin = take("metadata"), source.name
+    nested, about = take("metadata"), None
     if not isinstance(nested, dict):
         nested = {} if nested is None else {"metadata": nested}
-    if isinstance(fields.get(_EXPORTED), dict):
-        origin = fields.pop(_EXPORTED).get("source")
+    if isinstance(fields.get(EXPORTED), dict):
+        about = fields.pop(EXPORTED)
         fields.pop("title", None)
     if text is None:
         text = spell_out(fields)
     if isinstance(text, str) and not f"{title or ''}{text}".strip():
         return Skip(source.label, "a record without text")
-    document = Document(text, None, None if title is None else str(title), fields | nested, origin)
     if id_ in (None, ""):
-        return checked(replace(document, id=f"{source.name or ''}#{digest(record)[:16]}"))
-    return checked(replace(document, id=source.id_prefix + check_id(id_)))
+        source.repeats[own := digest(record)[:16]] += 1  # equal rows are two sales, say
+        id_ = f"{source.name or ''}#{own}" + f"-{source.repeats[own]}" * (source.repeats[own] > 1)
+    else:
+        id_ = source.id_prefix + check_id(id_)
+    document = Document(
+        text, id_, None if title is None else str(title), fields | nested, source.name
+    )
+    return checked(document) if about is None else _exported(document, about)
+
+
+def _exported(document: Document, about: dict[str, Any]) -> Exported:
+    file, given, collection = map(about.get, ("file", "given", "collection"))
+    return Exported(
+        checked(replace(document, source=about.get("source"), updated=about.get("updated"))),
+        None if file is None else check_id(file),
+        None if given is None else check_metadata(given),
+        None if collection is None else check_name(collection),
+    )

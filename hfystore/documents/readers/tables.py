@@ -9,9 +9,8 @@ from itertools import chain, dropwhile, islice
 from typing import Any
 
 from hfystore.documents.readers.records import ID_FIELDS, TEXT_FIELDS, from_record, spell_out
-from hfystore.documents.readers.source import Item, Skip, Source
+from hfystore.documents.readers.source import BadRecord, Item, Skip, Source
 from hfystore.errors import ReadError
-from hfystore.records import Failure
 
 Cells = Sequence[str]
 
@@ -55,7 +54,7 @@ def read_csv(source: Source) -> Iterator[Item]:
     for line, cells in body:
         if len(cells) > len(names):
             reason = f"line {line} has {len(cells)} cells, and the header {len(names)}"
-            yield Failure(source.label, f"{reason}: put quotes around a cell with {separator!r}")
+            yield BadRecord(source.label, f"{reason}: put quotes around a cell with {separator!r}")
         elif [cell.strip() for cell in cells] != [cell.strip() for cell in header]:
             yield from_record(_record(names, cells, separator), source, f"line {line}")
 

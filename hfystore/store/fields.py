@@ -1,17 +1,20 @@
-"""An index of metadata, which lets a filter test every row at once."""
+"""What a filter sees, indexed so that it tests every document at once."""
 
 import json
 import operator
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfystore.errors import InputError
+from hfystore.times import parse_span
+from hfystore.values import load_metadata
 
 Typed = tuple[str, Any]
 
@@ -25,7 +28,92 @@ _MISSING = object()
 _LARGEST = 1e308
 
 
-class Field:
+class Field(Protocol):
+    """Each method gives a bool for each of the field's owners."""
+
+    present: np.ndarray
+
+    def among(self, values: Iterable[Typed]) -> np.ndarray: ...
+
+    def compared(self, name: str, operand: str | float) -> np.ndarray: ...
+
+    def like(self, pattern: str) -> np.ndarray: ...
+
+
+Condition = Callable[[Field], np.ndarray]
+
+
+class DocumentFields:
+    """Metadata, and the built-in fields where a document's metadata lacks their names."""
+
+    def __init__(self, records: "Records", column: Callable[[str], pa.Array]) -> None:
+        self._records, self._column = records, column
+        self._record_of = records.number(column("metadata"), column("id"))
+        self._built_in: dict[str, Field] = {}
+
+    def __len__(self) -> int:
+        return len(self._record_of)
+
+    def passing(self, key: str, condition: Condition) -> np.ndarray:
+        """[documents] of bool."""
+        passes, is_own = self._records.passing(key, condition)
+        if key not in _BUILT_IN or (is_own := is_own[self._record_of]).all():
+            return passes[self._record_of]
+        if key not in self._built_in:
+            self._built_in[key] = _BUILT_IN[key](self._column(key))
+        return np.where(is_own, passes[self._record_of], condition(self._built_in[key]))
+
+
+class _TextField:
+    def __init__(self, cells: pa.Array) -> None:
+        self._cells, self.present = cells, _flags(cells.is_valid())
+
+    def among(self, values: Iterable[Typed]) -> np.ndarray:
+        wanted = [value for kind, value in values if kind in ("string", "null")]
+        return _flags(pc.is_in(self._cells, pa.array(wanted, self._cells.type)))
+
+    def compared(self, name: str, operand: str | float) -> np.ndarray:
+        if not isinstance(operand, str):
+            return np.zeros(len(self._cells), bool)
+        return _flags(ORDERS[name][1](self._cells, operand))
+
+    def like(self, pattern: str) -> np.ndarray:
+        return _flags(pc.match_substring_regex(self._cells, pattern))
+
+
+class _TimeField:
+    """Compares times, however they are spelled."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        self._cells, self.present = cells, _flags(cells.is_valid())
+
+    def among(self, values: Iterable[Typed]) -> np.ndarray:
+        found = np.zeros(len(self._cells), bool)
+        for _, one in values:
+            is_null = one is None
+            found |= (
+                ~self.present
+                if is_null
+                else self.compared("$gte", one) & self.compared("$lte", one)
+            )
+        return found
+
+    def compared(self, name: str, operand: str | float) -> np.ndarray:
+        first, last = parse_span(operand)
+        return _flags(ORDERS[name][1](self._cells, last if name in ("$gt", "$lte") else first))
+
+    def like(self, pattern: str) -> np.ndarray:
+        spelled = pc.strftime(self._cells.cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
+        return _TextField(spelled).like(pattern)
+
+
+_BUILT_IN: dict[str, Callable[[pa.Array], Field]] = {
+    **dict.fromkeys(("id", "source", "title"), _TextField),
+    "updated": _TimeField,
+}
+
+
+class _MetadataField:
     """One key's values over all records. A list is there whole, and so is each of its items."""
 
     def __init__(self, key: str) -> None:
@@ -54,12 +142,15 @@ class Field:
     def compared(self, name: str, operand: str | float) -> np.ndarray:
         (order, in_arrow), (values, numbers, strings) = ORDERS[name], self._ordered
         if isinstance(operand, str):
-            chosen = in_arrow(strings, operand).fill_null(False).to_numpy(zero_copy_only=False)
+            chosen = _flags(in_arrow(strings, operand))
         else:
             chosen = order(numbers, rounded := _to_float(operand))
             for code in np.flatnonzero(numbers == rounded):  # large integers share a float
                 chosen[code] = order(values[code][1], operand)
         return self._holding(chosen)
+
+    def like(self, pattern: str) -> np.ndarray:
+        return self._holding(_TextField(self._ordered[2]).like(pattern))
 
     @cached_property
     def _ordered(self) -> tuple[list[Typed], np.ndarray, pa.Array]:
@@ -81,13 +172,13 @@ class Records:
     def __init__(self) -> None:
         self._texts = pa.array([], pa.large_string())
         self._records: list[Any] = []
-        self._fields: dict[str, Field] = {}
+        self._fields: dict[str, _MetadataField] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._records)
 
-    def number(self, texts: pa.Array) -> np.ndarray:
+    def number(self, texts: pa.Array, ids: pa.Array) -> np.ndarray:
         """The record of each JSON text."""
         with self._lock:
             numbers = pc.index_in(texts, self._texts)
@@ -96,20 +187,29 @@ class Records:
                 distinct = new.unique()
                 added = pc.add(pc.index_in(new, distinct), pa.scalar(len(self), pa.int32()))
                 numbers = pc.replace_with_mask(numbers, numbers.is_null(), added)
-                self._records += json.loads(f"[{','.join(distinct.to_pylist())}]")
+                self._records += _parsed(distinct, ids.take(pc.index_in(distinct, texts)))
                 self._texts = pa.concat_arrays([self._texts, distinct])
             return numbers.to_numpy()
 
-    def passing(self, test: Callable[["Records"], np.ndarray]) -> np.ndarray:
+    def passing(self, key: str, condition: Condition) -> tuple[np.ndarray, np.ndarray]:
+        """[records] each: which pass, and which have the key."""
         with self._lock:
-            return test(self)
+            field = self._fields.pop(key, None) or _MetadataField(key)
+            if len(field.present) < len(self):
+                field.catch_up(self._records)
+            self._fields = dict([*self._fields.items(), (key, field)][-64:])  # the last used
+            return condition(field), field.present
 
-    def field(self, key: str) -> Field:
-        found = self._fields.pop(key, None) or Field(key)
-        if len(found.present) < len(self):
-            found.catch_up(self._records)
-        self._fields = dict([*self._fields.items(), (key, found)][-64:])  # the last used
-        return found
+
+def _parsed(texts: pa.Array, ids: pa.Array) -> list[Any]:
+    with suppress(ValueError, TypeError):  # as one list it is several times faster
+        if len(records := json.loads(f"[{','.join(texts.to_pylist())}]")) == len(texts):
+            return records
+    return list(map(load_metadata, texts.to_pylist(), ids.to_pylist()))
+
+
+def _flags(found: pa.Array) -> np.ndarray:
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def typed(value: Any) -> Typed:
