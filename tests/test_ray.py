@@ -50,6 +50,8 @@ def test_it_gives_the_report_and_the_bank_of_a_local_ingest(
     )
     monkeypatch.setattr(Encoder, "fill", None)  # the driver encodes nothing
     assert remote.ingest(paths, metadata={"site": 1}, ray=cluster) == expected
+    remote.collection("ann").ingest(paths, ray=cluster)
+    assert (len(remote.collection("ann")), remote.collections()) == (len(bank), ["ann"])
     assert (remote.list(), remote.check()) == (bank.list(), CheckReport())
     ours, theirs = decoded(bank), decoded(remote)
     assert ours.keys() == theirs.keys()

@@ -9,6 +9,8 @@ from datetime import timedelta
 import httpx
 import numpy as np
 import pytest
+from botocore.client import BaseClient
+from botocore.exceptions import ClientError
 from services import KEY, READER, SECRET
 from tiny import HANDBOOK
 
@@ -129,6 +131,29 @@ def test_no_write_is_lost_to_a_reencode(s3, tiny_model, tiny_embedder, monkeypat
         bank.reencode(layer=1)
     for handle in (bank, other, Bank.open(s3)):
         assert ([one.id for one in handle.list()], handle.identity.layer) == (["otters", "tea"], 1)
+
+
+def test_a_conditional_write_that_meets_another_is_tried_again(s3, handbook, monkeypatch):
+    bank, call, refused = handbook.copy(s3), BaseClient._make_api_call, []
+
+    def busy(client, operation, arguments):
+        if "IfMatch" in arguments and len(refused) < 2 and b"seal" not in arguments["Body"]:
+            refused.append(operation)
+            raise ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, operation)
+        return call(client, operation, arguments)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", busy)
+    bank.reencode(layer=1)
+    assert (len(refused), Bank.open(s3).identity.layer, bank.list()) == (2, 1, handbook.list())
+
+
+def test_lance_is_told_the_buckets_own_region(s3, monkeypatch):
+    def elsewhere(_client, operation, _arguments):
+        headers = {"HTTPHeaders": {"x-amz-bucket-region": "eu-north-1"}}
+        raise ClientError({"Error": {"Code": "301"}, "ResponseMetadata": headers}, operation)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", elsewhere)
+    assert Bucket.at(s3).options["aws_region"] == "eu-north-1"
 
 
 def test_reencode_copies_to_a_bucket_and_back(s3, handbook, tmp_path):

@@ -25,7 +25,7 @@ class Draft:
         self._facts = Facts(planner.model.vocabulary)
         self._is_checked = bool(plan.sources) and not planner.encoder.is_bare
         held_to = self._facts if self._is_checked and planner.declines else None
-        self.text = AnswerText(planner.model, options.stops, held_to)
+        self.text = AnswerText(planner.model, options.stops, held_to, plan.is_begun)
         self.text.is_refused = plan.prompt is None
         # The question's own names do not count: a small model confirms whatever it is asked.
         self._facts.add("\n".join([planner.system or "", *(text for _, text in planner.history)]))
@@ -123,7 +123,7 @@ class Answerer:
                 zip(drafts, plans, steps.watched, strict=True)
             ):
                 odds = log_odds(reading, reading_signals(state, plan.match))
-                if plan.evidence and odds < reading.bar:
+                if plan.evidence and not plan.is_begun and odds < reading.bar:
                     draft.text.is_refused = True
                     steps.end(n)
         return steps

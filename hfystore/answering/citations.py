@@ -34,7 +34,8 @@ def cite(answer: str, question: str, evidence: Sequence[Excerpt]) -> list[Hit]:
         weights = {term: weight for term, weight in weights.items() if term not in held[best]}
 
     links = [n for n, excerpt in enumerate(evidence) if excerpt.is_link]
-    for n in links if len(links) > 1 or not chosen else ():  # each hop shows how it got there
+    shown = links if len(links) > 1 or not chosen else []  # each hop shows how it got there
+    for n in (*shown, *(n for n, excerpt in enumerate(evidence) if excerpt.is_dated)):
         if n not in dict(chosen):
             chosen.append((n, max(evidence[n].sentences, key=lambda sentence: sentence.claim)))
     return [

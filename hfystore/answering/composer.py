@@ -13,6 +13,7 @@ from hfystore.retrieval.evidence import Excerpt
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Based on the text above, answer this question:"
 EARLIER, LATEST = "Earlier ({}):", "Now ({}):"
+CHANGED = "That has changed. Now,"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,13 @@ class Composer:
         for excerpt in dated:
             label = (LATEST if excerpt is dated[-1] else EARLIER).format(excerpt.day)
             pieces += ["\n\n", label, part(excerpt)]
-        return self.with_context(pieces[1:]) if pieces else self.bare()
+        prompt = self.with_context(pieces[1:]) if pieces else self.bare()
+        opening = self.opening(evidence)
+        return [*prompt, Part(self.encoder.model.vocabulary.ids(opening))] if opening else prompt
+
+    def opening(self, evidence: Sequence[Excerpt]) -> str:
+        """Words put in the model's mouth. Alone, it repeats the note that matches best."""
+        return CHANGED if self.is_english and sum(one.is_dated for one in evidence) > 1 else ""
 
     def with_aligned(self, state: Tensor) -> Prompt:
         """The article's placeholders pass through the lower layers; ours are a gap."""

@@ -34,6 +34,7 @@ class Plan:
     sources: Sequence[Hit] = ()  # all that is injected
     closest: Sequence[Hit] = ()
     match: float = 0.0  # the log odds that the best passages are on the question's subject
+    is_begun: bool = False  # the prompt ends inside the answer's first sentence
 
 
 class Planner:
@@ -76,7 +77,9 @@ class Planner:
             return self._with_aligned(plan, composer, found)
         with_evidence = self._with_evidence(plan, composer, found)
         held = "\n".join(self.encoder.titled(excerpt.row) for excerpt in with_evidence.evidence)
-        if self.declines and not so_far and lacks_asked_type(question, held):
+        # The reading cannot be judged in mid-sentence, so there the match alone decides.
+        is_weak = with_evidence.is_begun and not is_worth_reading(self.encoder.weights, match, None)
+        if self.declines and not so_far and (is_weak or lacks_asked_type(question, held)):
             return plan
         return with_evidence
 
@@ -100,4 +103,10 @@ class Planner:
         evidence = evidence[:kept]
         prompt = composer.with_evidence(evidence, as_text)
         sources = [hit for excerpt in evidence for hit in excerpt.hits()]
-        return replace(plan, prompt=prompt, evidence=evidence, sources=sources)
+        return replace(
+            plan,
+            prompt=prompt,
+            evidence=evidence,
+            sources=sources,
+            is_begun=bool(composer.opening(evidence)),
+        )

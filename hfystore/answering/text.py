@@ -22,7 +22,11 @@ class AnswerText:
     """
 
     def __init__(
-        self, model: LanguageModel, stops: Sequence[str], facts: Facts | None = None
+        self,
+        model: LanguageModel,
+        stops: Sequence[str],
+        facts: Facts | None = None,
+        is_begun: bool = False,
     ) -> None:
         self.ids: list[int] = []
         self.shown = ""
@@ -32,6 +36,7 @@ class AnswerText:
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._stops = StopStrings([*stops, *model.template.stops])
         self._held = self._last = ""
+        self._needs_capital = is_begun
 
     @property
     def is_over(self) -> bool:
@@ -46,6 +51,8 @@ class AnswerText:
         self.ids.append(token)
         self._last = self._decoder.step(self._tokenizer, token) or ""
         self._held += self._stops.feed(self._last)
+        if self._needs_capital and self._held:
+            self._held, self._needs_capital = self._held[0].upper() + self._held[1:], False
         return self._release(len(self._held) if self._facts is None else self._whole_sentences())
 
     def finish(self, ran_out: bool) -> list[str]:

@@ -16,7 +16,7 @@ from hfystore.retrieval.copies import content_of
 from hfystore.retrieval.follow_up import starts_with_pronoun
 from hfystore.retrieval.ranking import make_hit
 from hfystore.retrieval.recollection import Recollection
-from hfystore.retrieval.revisions import rivals_of_the_best
+from hfystore.retrieval.revisions import rivals_of
 from hfystore.retrieval.scoring import Hybrid
 from hfystore.store.arrow import Row
 from hfystore.times import spell_time
@@ -47,7 +47,7 @@ class Excerpt:
     score: float
     sentences: list[Sentence]
     is_link: bool = False  # the best of the question's search, or of a hop's
-    is_dated: bool = False  # one of several notes on the same matter
+    is_dated: bool = False  # one of several notes that revise each other
 
     def __len__(self) -> int:
         """In tokens, with the passage's title."""
@@ -112,7 +112,8 @@ def _recalled(found: Recollection) -> Iterator[Excerpt]:
     trace, scorer = found.trace, found.scorer
     attention = trace.attention.cpu().numpy() @ scorer.probe.weights  # [tokens]
     starts, by_words = found.layout.starts.tolist(), max(_WORD_SHARE, scorer.query.fragments)
-    rivals = rivals_of_the_best(found, chosen) if (chosen := _chosen(found)) else []
+    chosen = _chosen(found)
+    rivals = rivals_of(found, chosen[0]) if chosen and not found.encoder.is_bare else []
     dated = [chosen[0], *rivals] if rivals else []
     for rank, memory in enumerate(dict.fromkeys([*dated, *chosen])):
         row, own = found.rows[memory], attention[starts[memory] :]

@@ -23,6 +23,7 @@ from hfystore.store.matching import Memory
 
 @dataclass(frozen=True)
 class Recollection:
+    question: str
     rows: list[Row]  # each memory's passage, best first
     memories: list[Memory]
     scores: list[float]  # as search gives them
@@ -77,7 +78,19 @@ class Recollection:
         signals = match_signals(searcher, question, memories) if is_judged else None
         scores = shortlist.scores.tolist()
         trace = run(settings)
-        return cls(rows, memories, scores, layout, trace, scorer, signals, encoder, keys, run)
+        return cls(
+            question.text,
+            rows,
+            memories,
+            scores,
+            layout,
+            trace,
+            scorer,
+            signals,
+            encoder,
+            keys,
+            run,
+        )
 
     @property
     def match(self) -> float:

@@ -15,7 +15,7 @@ from hfystore.store.catalog import Entry
 from hfystore.store.table import Table
 from hfystore.writing.writer import Writer
 
-_GROUP_CHARACTERS, _GROUP_DOCUMENTS = 1 << 20, 1 << 14
+_GROUP_CHARACTERS, _GROUP_DOCUMENTS = 1 << 18, 1 << 12
 
 Run = Callable[[Callable[[Edition], Any]], Any]
 

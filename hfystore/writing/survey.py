@@ -23,10 +23,11 @@ from hfystore.errors import ReadError
 from hfystore.records import Document, Failure, File
 from hfystore.store import catalog
 from hfystore.store.snapshot import Snapshot
-from hfystore.store.sources import Options, Source, Sources, upwards
+from hfystore.store.sources import Options, Parsed, Source, Sources, upwards
 from hfystore.store.table import Table
 
 UNKNOWN = ""  # the stamp of a file that an earlier format holds
+_COMPARED = 16  # documents of a file
 _SAME_FOLDER = 0.5  # the share of a vanished source's files by which it is known at a new path
 
 
@@ -217,16 +218,27 @@ def _add_held(table: Table, result: Survey, vanished: list[str]) -> None:
 
 
 def _recognise_unstamped(table: Table, result: Survey, arriving: list[Found]) -> None:
-    """A file that is gone and has no stamp takes that of a namesake with some of its text."""
-    lost = defaultdict(list)
-    for file in result.gone:
-        if result.stamps.get(file) == UNKNOWN:
-            lost[PurePath(file).name].append(file)
-    for found in (one for one in arriving if PurePath(str(one.name)).name in lost):
-        with suppress(ReadError):
-            items = readers.read(readers.load(found.file))
-            texts = {one.text for one in items if isinstance(one, Document)}
-            for file in lost[PurePath(str(found.name)).name]:
-                read = partial(catalog.get_documents, ids=[one.id for one in result.held[file][:9]])
-                if any(document.text in texts for document in table.read(read)):
-                    result.stamps[file] = found.stamp
+    """An earlier format kept no stamp and no id prefix. A namesake's texts and ids show them."""
+    unstamped = defaultdict(list)
+    for file in (file for file, stamp in result.stamps.items() if stamp == UNKNOWN):
+        unstamped[PurePath(file).name].append(file)
+    for found in arriving:
+        for file in unstamped.get(PurePath(str(found.name)).name, ()):
+            ids = [one.id for one in result.held[file][:_COMPARED]]
+            if file in result.gone or (file == found.name and ids != [file]):
+                held = table.read(partial(catalog.get_documents, ids=ids))
+                if pair := _first_in_common(found, held):
+                    result.stamps[file], (stored, own) = found.stamp, pair
+                    if stored != own and stored.endswith(own) and not stored.startswith(file):
+                        prefix = stored.removesuffix(own)
+                        result.sources.parsed[file] = Parsed(found.stamp, "", prefix, 0)
+
+
+def _first_in_common(found: Found, held: list[Document]) -> tuple[str, str] | None:
+    """The id of a text in the bank, and its id in the file."""
+    id_of = {one.text: str(one.id) for one in held}
+    with suppress(ReadError):
+        for item in readers.read(readers.load(found.file)):
+            if isinstance(item, Document) and item.text in id_of:
+                return id_of[item.text], str(item.id)
+    return None

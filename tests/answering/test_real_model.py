@@ -153,6 +153,15 @@ def test_a_note_answers_in_the_first_person(notes):
     assert "nurse" in notes.ask("What is my job?").text
 
 
+def test_of_two_notes_in_conflict_both_are_read_and_the_later_answers(notes):
+    old = Document("I live in York.", "old", updated="2025-02-01")
+    notes.add([Document("I moved to Leeds.", "new"), old, "My sister plays the oboe."])
+    stream = notes.stream("Where do I live?")
+    assert {hit.id for hit in stream.citations} == {"old", "new"}
+    answer = stream.finish()
+    assert ("Leeds" in answer.text, "York" in answer.text) == (True, False)
+
+
 def test_a_term_comes_with_its_definition_and_a_row_is_answered(notes, tmp_path):
     terms = "<dl><dt>377:</dt><dd><p>Account warden. It owns the keys.</p></dd>"
     (tmp_path / "a.html").write_text(f"{terms}<dt>9:</dt><dd><p>Account cook.</p></dd></dl>")

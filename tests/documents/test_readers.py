@@ -4,9 +4,10 @@ import pytest
 
 from hfystore import HfyError
 from hfystore.documents import readers
-from hfystore.documents.folders import list_files
+from hfystore.documents.folders import list_folder
 from hfystore.documents.readers.html import read_html
 from hfystore.documents.readers.source import Skip
+from hfystore.store.sources import Options
 
 
 def read(tmp_path, name, content):
@@ -160,7 +161,7 @@ def test_a_number_that_reads_two_ways_stays_text(tmp_path):
 def test_keys_are_not_code_and_what_is_listed_can_be_read(tmp_path):
     for name in ("id_rsa", "server.pem", "poetry.lock", "nginx.conf", "Makefile", "README"):
         (tmp_path / name).write_text("text")
-    listed = list_files(tmp_path).files
+    listed = list_folder(tmp_path, Options()).files
     assert [path.name for path in listed] == ["Makefile", "README", "nginx.conf"]
     assert all(next(readers.read(readers.load(path))).text == "text" for path in listed)
 
@@ -172,7 +173,7 @@ def test_the_rules_of_the_repository_above_a_folder_hold(tmp_path):
     (tmp_path / ".gitignore").write_text("secret.*\nbuild/\n")
 
     def names(folder, **options):
-        return [path.name for path in list_files(tmp_path / folder, **options).files]
+        return [path.name for path in list_folder(tmp_path / folder, Options(**options)).files]
 
     assert (names("docs"), names("build")) == (["a.py"], ["c.md"])
     assert names("docs", hidden=True, ignored=True) == [".b.md", "a.py", "secret.md"]
@@ -199,7 +200,7 @@ def test_secrets_links_and_banks_in_a_folder_are_not_read(tmp_path):
     (root / "sub" / ".gitignore").write_text("!keep.tmp.txt\n")
     (root / "link.txt").symlink_to(tmp_path / "secret.txt")
     (root / "loop").symlink_to(root)
-    listing = list_files([root, root / "a.md"])
+    listing = list_folder(root, Options())
     assert [str(path.relative_to(root)) for path in listing.files] == [
         "a.md",
         "sub/b.txt",

@@ -4,11 +4,11 @@ import operator
 import numpy as np
 import pyarrow as pa
 import pytest
-from hfystore.store.metadata import Records
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hfystore import HfyError
+from hfystore.store.fields import DocumentFields, Records
 from hfystore.store.filters import compile_filter, spell_filter
 
 RECORDS = [
@@ -50,8 +50,8 @@ def test_filters_follow_mongo(where, expected):
 
 
 def passing(index, records, where):
-    numbers = index.number(pa.array(list(map(json.dumps, records)), pa.large_string()))
-    return np.flatnonzero(index.passing(compile_filter(where))[numbers]).tolist()
+    texts = pa.array(list(map(json.dumps, records)), pa.large_string())
+    return np.flatnonzero(compile_filter(where)(DocumentFields(index, lambda _: texts))).tolist()
 
 
 VALUES = st.sampled_from([2**60, 2**60 + 1, 10**400, 0.5, 1, 1.0]) | st.text("aé记", max_size=2)
