@@ -43,7 +43,8 @@ def _add_columns(table: lance.LanceDataset) -> None:
         return table.add_columns(_ADDED)
     parts = Counter(table.to_table(["id"])["id"].to_pylist())
     # No time was kept, but no document is younger than the table's last write.
-    latest = int(table.versions()[-1]["timestamp"].timestamp() * 1e6)
+    written: Any = table.versions()[-1]["timestamp"]
+    latest = int(written.timestamp() * 1e6)
     heads = table.scanner(
         ["id", "source", "hash", "metadata"], "part = 0", late_materialization=True
     )

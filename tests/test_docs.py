@@ -19,6 +19,7 @@ from hfystore.server.app import create_app
     [
         "README.md",
         "docs/guide.md",
+        "docs/sources.md",
         "docs/serving.md",
         "docs/hopfield.md",
         "docs/learning.md",

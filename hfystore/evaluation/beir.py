@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hfystore.documents.readers import load, read
-from hfystore.documents.readers.source import Skip
+from hfystore.documents.readers.source import Exported, Skip
 from hfystore.errors import ReadError
 from hfystore.records import Document
 
@@ -25,6 +25,8 @@ def read_corpus(folder: Path) -> Iterator[Document]:
     for item in read(load(folder / "corpus.jsonl")):
         if isinstance(item, Document):
             yield item
+        elif isinstance(item, Exported):
+            yield item.document
         elif not isinstance(item, Skip):
             raise ReadError(f"{item.source}: {item.reason}")
 

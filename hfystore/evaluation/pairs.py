@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from hfystore.documents.readers import load, read
-from hfystore.documents.readers.source import Skip
+from hfystore.documents.readers.source import Exported, Item, Skip
 from hfystore.errors import ReadError
 from hfystore.evaluation.beir import read_questions
 from hfystore.records import Document
@@ -26,9 +26,10 @@ def read_pairs(path: Path, split: str, wanted: Literal["id", "answer"]) -> list[
         raise ReadError(f"cannot read {path}: {error}") from error
 
 
-def _pair(item: Document | tuple[str, str], number: int, wanted: str) -> tuple[str, str]:
+def _pair(item: Item, number: int, wanted: str) -> tuple[str, str]:
+    item = item.document if isinstance(item, Exported) else item
     if not isinstance(item, Document):
-        raise ReadError(item[1])
+        raise ReadError(item.reason)
     fields = {name.strip().lower(): value for name, value in item.metadata.items()}
     if not str(item.id).startswith(f"{item.source}#"):  # such an id is made for a record without
         fields["id"] = item.id

@@ -70,7 +70,7 @@ def create_server(bank: Collection, write: bool = False) -> MCPServer:
     def search(
         query: str, k: Annotated[int, Field(ge=1, le=50)] = 5, where: Where = None, hops: Hops = 0
     ) -> Results:
-        """Find the passages that best match a question. A score below 0.25 is likely off topic."""
+        """Find the passages that best match a question."""
         return Results(bank.search(query, k, where, hops=hops))
 
     @tool(read_only_hint=True)

@@ -40,6 +40,7 @@ def follow(searcher: Searcher, query: Query, k: int, hops: int) -> list[Pass]:
         visited.append(passes[-1].ranking.rows[0])
         assert isinstance(scorer, Hybrid)
         before, scorer = scorer, searcher.scorer(_next_query(searcher, scorer, visited[-1]))
+        assert isinstance(scorer, Hybrid)
         rows, scores = searcher.rank(scorer, k).first(_FOLLOWED)
         links = _links(searcher, before.query, scorer, visited[-1], rows)
         kept = (links > 0) & ~np.isin(rows, visited)

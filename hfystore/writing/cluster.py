@@ -13,7 +13,7 @@ from ray.exceptions import RayError
 
 from hfystore.errors import HfyError, InputError, first_line
 
-_WORKER_BYTES = 3 << 29  # of a node's memory, for the default model
+_WORKER_BYTES = 2 << 30  # of a node's memory, for the default models
 
 
 @contextmanager

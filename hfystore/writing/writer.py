@@ -169,4 +169,4 @@ def _stored(edition: Edition, columns: Collection[str], rows: Sequence[Row]) -> 
 
 def _stored_uid(row: Row) -> int:
     """Under which a passage's vectors may be stored already."""
-    return row.get("former_uid", row["uid"])
+    return row["former_uid" if "former_uid" in row else "uid"]
