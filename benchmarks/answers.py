@@ -17,6 +17,7 @@ from hfystore.answering.composer import Composer
 from hfystore.answering.grounding import says_it_is_absent
 from hfystore.answering.options import AskOptions
 from hfystore.answering.planner import Planner
+from hfystore.documents.language import language_of
 from hfystore.evaluation.report import completions
 from hfystore.model.prompt import length
 
@@ -51,14 +52,15 @@ def ours(bank: Bank, questions: list[sets.Question], settings: dict, answer: boo
 
 
 def text_rag(bank: Bank, others: peers.Peers, questions: list, count: int) -> Iterator[Result]:
-    """The reranked hybrid's best passages. A follow-up is searched behind the last question."""
+    """The reranked hybrid's best passages, laid out as ours. A follow-up joins the last one."""
     prompts, held = [], []
     for question in questions:
         _, history = AskOptions(**question.options).conversation()
         query = " ".join([*(text for _, text in history[-2:-1]), question.text])
         found = others.rank("reranked", query, question.options.get("where", {}).get("excerpt"))
-        composer = Composer(bank.encoder, question.text, history=history)
-        prompts.append(composer.with_passages([others.texts[n] for n in found[:count]]))
+        is_english = language_of(question.text, language_of(others.texts[found[0]])) == "en"
+        composer = Composer(bank.encoder, question.text, history=history, is_english=is_english)
+        prompts.append(composer.with_passages([others.texts[n] for n in reversed(found[:count])]))
         rows = [others.rows[n] for n in found[:count]]
         held.append(any(question.is_answered_in(row["id"], row["text"]) for row in rows))
     texts = completions(bank.encoder.model, prompts, TOKENS)

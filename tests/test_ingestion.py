@@ -100,7 +100,8 @@ def test_an_old_export_and_unnamed_input_replace_nothing(bank, notes):
     bank.export(notes / "backup.jsonl")
     (notes / "a.md").write_text("New.")
     for _ in range(2):
-        assert len(bank.ingest([notes, File(b'{"id": 1, "text": "Piped."}')]).failed) == 2
+        given = [notes, notes / "backup.jsonl", File(b'{"id": 1, "text": "Piped."}')]
+        assert len(bank.ingest(given).failed) == 2
         assert texts(bank) == ["By hand.", "New."]
 
 

@@ -87,6 +87,43 @@ def test_a_folder_inside_another_keeps_its_own_metadata(bank, folder):
     assert (bank.count({"site": 1}), bank.count({"site": 1, "user": "bo"})) == (6, 1)
 
 
+def test_an_inner_source_keeps_its_options_and_its_guard_also_when_renamed(bank, folder):
+    write(folder, {"sub/pay.txt": "Salaries."})
+    bank.ingest(folder / "sub", metadata={"user": "bo"}, exclude=["pay*"])
+    bank.ingest(folder, metadata={"user": "admin"})
+    inner = (folder / "sub").rename(folder / "bo")
+    bank.ingest(folder, sync=True)
+    assert (len(bank), texts(bank, {"user": "bo"})) == (6, ["Beans climb."])
+    shutil.rmtree(inner)
+    with pytest.raises(HfyError, match="not mounted"):
+        bank.ingest(folder, sync=True)
+
+
+def test_a_link_that_leads_to_another_owner_replaces_nothing(bank, tmp_path):
+    for name in ("ann", "bo"):
+        (tmp_path / "current").unlink(missing_ok=True)
+        (tmp_path / "current").symlink_to(write(tmp_path / name, {"a.txt": f"Of {name}."}))
+        bank.ingest(tmp_path / "current", metadata={"user": name}, sync=True)
+        bank.ingest(File(b"Piped."), metadata={"user": name})
+    bank.ingest(sync=True)
+    assert (texts(bank, {"user": "ann"}), len(bank)) == (["Of ann.", "Piped."], 4)
+
+
+def test_an_export_in_a_source_brings_nothing_back(bank, folder):
+    bank.add([Document("Gone.", "x")])
+    bank.export(folder / "backup.jsonl")
+    bank.delete(["x"])
+    bank.ingest(folder)
+    assert bank.holds(["x"]) == set()
+
+
+def test_a_table_whose_ingest_was_cut_short_is_read_again(bank, folder):
+    bank.ingest(folder / "stock.csv")
+    (bank.path / "sources.json").unlink()
+    bank.delete([bank.list()[0].id])
+    assert (len(bank.ingest(folder / "stock.csv").added), len(bank)) == (1, 3)
+
+
 def test_include_and_exclude(bank, folder):
     write(folder, {"build/c.md": "Built.", "sub/D.MD": "Loud."})
     bank.ingest(folder, include=["*.md"], exclude=["build/**"])
@@ -189,6 +226,8 @@ SECRETS = {
     "app-secrets.yaml": "a: b",
     "token.json": '{"a": "b"}',
     "secrets/db.yaml": "a: b",
+    "secret.prod.yaml": "a: b",
+    "token.txt": "abc",
     "backup.txt": f"Keep this.\n{KEY}",
     "deploy.py": "KEY = '" + "ghp_" + "aB3" * 12 + "'",
     "settings.yaml": "database:\n  password: tr0ub4dor",
@@ -197,6 +236,7 @@ SECRETS = {
     "firebase.json": json.dumps({"type": "x", "key": KEY}),
 }
 HARMLESS = {
+    "de.json": '{"password": "Passwort", "token": "Ethereum"}',
     "secretary.csv": "name\nAnn",
     "house.md": "The wifi password: otter42",
     "secrets/garden.md": "Water at dusk.",

@@ -11,8 +11,9 @@ _NUMBER = r"(?:\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|h
 # For each type: how a question asks for it, and any sign that a text may give it.
 _TYPES = {
     "a price": (
-        r"how much\b.*\b(?:costs?|charges?|pay|paid|earns?|spen[dt]|worth)\b|how expensive"
-        r"|\bwhat\b.*\b(?:cost|charge|worth)\b|set (?:me|us) back"
+        r"how much (?:do|does|did|is|are|was|will|would)\b.{0,80}\b(?:cost|charge|pay|earn|worth)\b"
+        r"|how expensive|\bwhat (?:do|does|did|will|would)\b.{0,80}\b(?:cost|charge)\b"
+        r"|set (?:me|us) back"
         r"|\b(?:price|fee|fare|salary|wage|rent|premium)s?\b(?= (?:of|for|per)\b|\W*$)|\bcost\W*$",
         r"\p{Sc}|\b(?:cost|pric|charg|fee|fare|pay|paid|free|rent|salar|wage|earn|worth|spen|bill"
         r"|dollar|euro|pound|pence|cent|kron|franc|rupee|yen|yuan|peso|quid|buck|money|cash)"
@@ -22,7 +23,7 @@ _TYPES = {
     "a phone number": (r"\b(?:tele)?phone number|\bmobile number", r"\d(?:[ ().-]{0,2}\d){2}"),
     "a mail address": (r"\be-?mail address", r"@|\bmail"),
     "a weight": (
-        r"how heavy|how much\b.*\bweighs?\b",
+        r"how heavy|how much\b.{0,80}\bweighs?\b",
         rf"{_NUMBER}\W*(?:[kmµ]?g|kilo|gram|lbs?|pound|oz|ounce|t\b|ton|stone)|\b(?:weigh|mass|kg)",
     ),
     "a length": (

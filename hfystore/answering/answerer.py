@@ -27,8 +27,9 @@ class Draft:
         held_to = self._facts if self._is_checked and planner.declines else None
         self.text = AnswerText(planner.model, options.stops, held_to, plan.is_begun)
         self.text.is_refused = plan.prompt is None
-        # The question's own names do not count: a small model confirms whatever it is asked.
-        self._facts.add("\n".join([planner.system or "", *(text for _, text in planner.history)]))
+        # The user's own names do not count: a small model confirms whatever it is asked.
+        said = (text for role, text in planner.history if role == "assistant")
+        self._facts.add("\n".join([planner.system or "", *said]))
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:

@@ -9,6 +9,7 @@ from hfystore.errors import WindowError
 from hfystore.model.prompt import Content, Part, Prompt, Turn, length
 from hfystore.retrieval.encoder import Encoder
 from hfystore.retrieval.evidence import Excerpt
+from hfystore.retrieval.revisions import tells_of_a_change
 
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Based on the text above, answer this question:"
@@ -53,19 +54,20 @@ class Composer:
         dated = sorted(
             (one for one in evidence if one.is_dated), key=lambda one: one.row["updated"]
         )
-        pieces: list[str | Part] = []
+        pieces, opening = list[str | Part](), self.opening(evidence)
         for excerpt in (one for one in reversed(evidence) if not one.is_dated):
             pieces += ["\n\n", part(excerpt)]
         for excerpt in dated:
-            label = (LATEST if excerpt is dated[-1] else EARLIER).format(excerpt.day)
-            pieces += ["\n\n", label, part(excerpt)]
+            label = (LATEST if excerpt is dated[-1] else EARLIER) if opening else "{}:"
+            pieces += ["\n\n", label.format(excerpt.day), part(excerpt)]
         prompt = self.with_context(pieces[1:]) if pieces else self.bare()
-        opening = self.opening(evidence)
         return [*prompt, Part(self.encoder.model.vocabulary.ids(opening))] if opening else prompt
 
     def opening(self, evidence: Sequence[Excerpt]) -> str:
         """Words put in the model's mouth. Alone, it repeats the note that matches best."""
-        return CHANGED if self.is_english and sum(one.is_dated for one in evidence) > 1 else ""
+        dated = sorted((one.row["updated"], one.row["text"]) for one in evidence if one.is_dated)
+        is_revised = len(dated) > 1 and tells_of_a_change(dated[-1][1])
+        return CHANGED if is_revised and self.is_english else ""
 
     def with_aligned(self, state: Tensor) -> Prompt:
         """The article's placeholders pass through the lower layers; ours are a gap."""

@@ -26,6 +26,9 @@ _IDENTIFIER = regex.compile(r"(?<![\w-])--[a-z][\w-]+|\b[a-z]+(?:_[a-z]+)+\b")
 _STARTS_SENTENCE = regex.compile(
     r"(?r)(?:^|(?<!\b(?:Dr|Mrs?|Ms|Prof|St))[.!?:;\n\"“„«(#|-])[\W_]*$"
 )
+_GERMAN_OPENER = regex.compile(  # articles, pronouns, prepositions and adjectives
+    r"\w{1,3}|nach|laut|beim|eine|(?:dies|jed|[kmsd]?ein|ihr|unser|all|welch)\w{0,2}|\w+(?:e[mnrs]?|lich|ig)|durch|wegen"
+)
 _NO_NAMES = frozenset(["i", "furthermore", "moreover", "alternatively", "nevertheless"])
 _SAYS_IT_IS_ABSENT = regex.compile(
     r"""\b(?:text|passage|document|context|information|excerpt)s?\b[^.]{0,40}
@@ -99,7 +102,8 @@ class Facts:
                 is_name = not (could_be_plain and self._vocabulary.is_common_word(word.folded))
             elif language == "de":  # every noun has a capital, but two in a row are a name
                 before = capitals[n - 1] if n else None
-                is_name = bool(before and answer[before.end : word.start] == " " and n > 1)
+                follows = bool(before and answer[before.end : word.start] == " ")
+                is_name = follows and (n > 1 or not _GERMAN_OPENER.fullmatch(capitals[0].folded))
             else:
                 is_name = not starts
             if is_name and word.folded not in _NO_NAMES and len(spelled) > 1:
@@ -116,14 +120,16 @@ def _plain(number: str) -> str:
     """In ASCII digits, with a point, and without the zeros that say nothing."""
     digits = "".join(str(int(one)) if one.isdigit() else "." for one in number)
     whole, _, fraction = digits.partition(".")
-    fraction = fraction if "." in fraction or fraction.strip("0") else ""
+    says_something = "." in fraction or fraction.strip("0") or len(fraction) == 3  # 12,000
+    fraction = fraction if says_something else ""
     return f"{whole.lstrip('0') or 0}.{fraction}".rstrip(".")
 
 
 def _readings(number: str) -> set[str]:
     """4.3.2026 and 1,2,3 are also their parts, and version 3.11.2 is also 3.11."""
     parts = regex.split("[.,]", number)
-    readings = {number, regex.sub(r"(?<=\.\d+)0$", "", number)}
+    is_decimal = "." in number and len(parts[-1]) != 3
+    readings = {number, number.removesuffix("0") if is_decimal else number}
     if len(parts) > 2 and not _THOUSANDS.search(number):
         readings |= {*parts, ".".join(parts[:2])}
     return set(map(_plain, readings))

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from hfystore.documents.readers import is_read
 from hfystore.errors import InputError, ReadError
 from hfystore.records import Failure, File
 from hfystore.settings import MANIFEST
-from hfystore.store.sources import Options
+from hfystore.store.sources import Options, Source
 from hfystore.values import check_id, check_list, check_text
 
 Given = str | os.PathLike[str] | File
@@ -54,11 +54,13 @@ def check_globs(what: str, globs: object) -> list[str] | None:
     return list(filter(None, listed))
 
 
-def list_folder(folder: Path, options: Options) -> Listing:
+def list_folder(
+    folder: Path, options: Options, sources: Mapping[str, Source] | None = None
+) -> Listing:
     """The readable files below a folder, without banks, links, .git and what the options omit."""
     listing, globs = Listing(), (options.include or (), options.exclude or ())
     include, exclude = (GitIgnoreSpec.from_lines(map(str.lower, one)) for one in globs)
-    walk = _Walk(folder, bool(options.hidden), include, exclude, listing)
+    walk = _Walk(folder, bool(options.hidden), include, exclude, sources or {}, listing)
     listing.files = list(walk.files(folder, None if options.ignored else _rules_above(folder)))
     return listing
 
@@ -88,6 +90,7 @@ class _Walk:
     hidden: bool
     include: GitIgnoreSpec  # these two ignore letter case
     exclude: GitIgnoreSpec
+    sources: Mapping[str, Source]  # one inside the folder is listed under its own options
     listing: Listing
 
     def files(self, folder: Path, rules: _Rules | None) -> Iterator[Path]:
@@ -105,6 +108,11 @@ class _Walk:
         for entry, reason in zip(entries, reasons, strict=True):
             if reason:
                 self.listing.skipped.append(Failure(str(entry), reason))
+            elif entry.is_dir() and (inner := self.sources.get(str(entry))):
+                own = list_folder(entry, inner.options, self.sources)
+                self.listing.skipped += own.skipped
+                self.listing.failed += own.failed
+                yield from own.files
             elif entry.is_dir():
                 yield from self.files(entry, rules)
             else:
@@ -124,7 +132,7 @@ class _Walk:
             return "excluded"
         if not is_folder and len(self.include) and not self.include.match_file(spelled):
             return "not included"
-        if not is_folder and secrets.is_secret_name(below):
+        if not is_folder and secrets.is_secret_name(below) and str(entry) not in self.sources:
             return secrets.REASON
         if not is_folder and not (entry.is_file() and is_read(name)):
             return "not a format that is read"

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import regex
 
-from hfystore.retrieval.wording import subject_words
+from hfystore.retrieval.wording import is_small_talk, subject_words
 
 _PRONOUN = regex.compile(
-    r"\b(?:[Ii]ts?|[Ss]?[Hh]e|him|[Hh]is|[Hh]er|[Tt]hey|them|[Tt]heir|[Tt]h[eo]se"
-    r"|[Tt]h(?:at|is)(?: one)?|there(?=\W*$)|él|ellas?|ellos|eso|esto|allí|dort|ça|cela|ihn|dafür"
+    # Not the "it" of "is it safe to swim", nor the "that" of "the key that opens the shed".
+    r"\b(?:[Ii]t(?! \w+ to \w)|[Ii]ts|[Ss]?[Hh]e|him|[Hh]is|[Hh]er|[Tt]hey|them|[Tt]heir"
+    r"|[Tt]h[eo]se|(?<!\b(?:the|an?) \w+ )[Tt]h(?:at|is)(?: one)?|there(?=\W*$)"
+    r"|él|ellas?|ellos|eso|esto|allí|dort|ça|cela|ihn|dafür"
     r"|(?:es|er|sie|das|il|elle)(?=\W*$)|она?|оно|они|это|его|её|там)\b|[它他她这那]"
 )
 _CONTINUES = regex.compile(
@@ -25,7 +27,9 @@ def standing_alone(question: str, history: Sequence[tuple[str, str]]) -> str:
     >>> standing_alone("How long is it?", history), standing_alone("And the dinghy?", history)
     ('How long is launch Belle?', 'What is the launch called? And the dinghy?')
     """
-    asked = [n for n, (role, _) in enumerate(history) if role == "user"]
+    asked = [
+        n for n, (role, text) in enumerate(history) if role == "user" and not is_small_talk(text)
+    ]
     own = subject_words(question)
     if not asked or len(own) >= _OWN_SUBJECT:
         return question

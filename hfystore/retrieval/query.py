@@ -1,5 +1,6 @@
 """A query: keys and terms, each weighted by how rare it is in the bank."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -113,7 +114,7 @@ def weigh_by_rarity(
     first, last = found[once, 1], found[once, 2]
     term_prior = word_prior[first] * np.where(first == last, 1.0, word_prior[last] / 2)
     for date in dates:
-        word_gain[[date.start <= word.start < date.end for word in words]] = _IN_DATE_WEIGHT
+        word_gain[_words_in(date, words)] = _IN_DATE_WEIGHT
     term_gain = np.minimum(word_gain[first], word_gain[last])
     term_gain[np.isin(terms, [term for date in dates for term in date_terms(date)])] = 1.0
 
@@ -131,6 +132,11 @@ def weigh_by_rarity(
     ), anchors
 
 
+def _words_in(date: Date, words: Sequence[Word]) -> range:
+    first = bisect_right(words, date.start, key=lambda word: word.end)
+    return range(first, bisect_left(words, date.end, key=lambda word: word.start))
+
+
 def _terms_of(words: Sequence[Word], dates: Sequence[Date]) -> np.ndarray:
     """[terms, 3]: each term, its first word and its last."""
     made = []
@@ -140,9 +146,7 @@ def _terms_of(words: Sequence[Word], dates: Sequence[Date]) -> np.ndarray:
     for n, (left, right) in enumerate(pairwise(words)):
         made += [(term, n, n + 1) for term in pair_terms(left.folded, right.folded)]
     for date in dates:
-        inside = [
-            n for n, word in enumerate(words) if date.start < word.end and word.start < date.end
-        ]
+        inside = _words_in(date, words)
         made += [(term, inside[0], inside[-1]) for term in date_terms(date)]
     return np.array(made, np.int64).reshape(-1, 3)
 

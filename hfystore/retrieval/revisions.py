@@ -19,6 +19,7 @@ _TELLS_OF_A_CHANGE = regex.compile(
     r"|transferred|promoted|(?:took|taken) (?:over|up)|(?:gave|given) up|pushed back)\b",
     regex.IGNORECASE,
 )
+_ADDS = regex.compile(r"\b(?:also|too|as well|another|second)\b", regex.IGNORECASE)
 _SUBJECT = regex.compile(r"^\W*(?:My|Our|His|Her|Their) (\w+)")
 _APART = 1_000_000  # microseconds; notes that were added together are one collection of facts
 
@@ -36,6 +37,11 @@ def rivals_of(found: Recollection, best: int) -> list[int]:
         ):
             rivals.append(n)
     return rivals
+
+
+def tells_of_a_change(text: str) -> bool:
+    """Without this, a later note may as well add to an earlier one."""
+    return bool(_TELLS_OF_A_CHANGE.search(text)) and not _ADDS.search(text)
 
 
 def _is_note(row: Row) -> bool:
@@ -59,7 +65,7 @@ def _revises(later: Row, earlier: Row, likeness: float, question: str) -> bool:
     # "My sister moved" and "Bo moved" say nothing of where I live, or Ann.
     if (subject and not _stems(subject[1]) <= old) or not old.intersection(stems(names)) <= new:
         return False
-    if _TELLS_OF_A_CHANGE.search(later["text"]):
+    if tells_of_a_change(later["text"]):
         return likeness > _SAME_MATTER
     matched = old.intersection(stems([word.folded for word in asked]))
     is_apart = later["updated"] - earlier["updated"] > _APART

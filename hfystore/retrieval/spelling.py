@@ -26,7 +26,8 @@ def respelled(text: str, holding: Frequencies, vocabulary: Vocabulary) -> str:
     if language_of(text) != "en":  # other languages' endings would be taken for slips
         return text
     text = _FIRST_WORD.sub(lambda match: _OPENINGS.get(match[0].lower(), match[0]), text)
-    words = [match for match in _PLAIN_WORD.finditer(text) if not match[0][1:].isupper()]
+    # Marta is no slip for Maria, so a word with a capital is left alone, but for the first.
+    words = [one for one in _PLAIN_WORD.finditer(text) if one[0][one.start() == 0 :].islower()]
     counts = holding(stem_terms(stems([match[0].lower() for match in words])))
     unknown = [
         match

@@ -35,6 +35,7 @@ _AROUND_COURTESIES = _folded("""
     good there you very so much a lot all again that s is was it how are for the your help helps
     answer got see muchas días tardes noches beaucoup schön 你 您 再
 """)
+_ASKS = regex.compile(r"\bhow much|\b(?:a|the|all|it) (?:night|morning|afternoon|evening)", regex.I)
 _GOT_IT = regex.compile(r"\W*(?:how are you|got it|see you)\W*", regex.IGNORECASE)
 
 
@@ -58,4 +59,4 @@ def is_small_talk(text: str) -> bool:
     """
     words = {word.folded for word in find_words(text)}
     is_courtesy = bool(words & _COURTESIES) and words <= _COURTESIES | _AROUND_COURTESIES
-    return is_courtesy or bool(_GOT_IT.fullmatch(text))
+    return (is_courtesy and not _ASKS.search(text)) or bool(_GOT_IT.fullmatch(text))

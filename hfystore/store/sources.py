@@ -54,18 +54,29 @@ class Sources:
 
     def owner(self, file: str) -> str | None:
         """The nearest source that holds a file, or held it before it moved."""
-        owners = (path if path in self.given else self._now_at.get(path) for path in upwards(file))
-        return next(filter(None, owners), None)
+        return next((path for path in upwards(self.path_now(file)) if path in self.given), None)
+
+    def path_now(self, file: str) -> str:
+        """Where a file would lie, now that its source has moved."""
+        for path in upwards(file):
+            if path in self.given:
+                break
+            if path in self._now_at:
+                return self._now_at[path] + file.removeprefix(path)
+        return file
 
     @cached_property
     def _now_at(self) -> dict[str, str]:
         return {path: now for now, source in self.given.items() for path in source.former}
 
     def options(self, path: str) -> Options:
-        """For a path on the disk: each option from the nearest source that sets it."""
+        """For a path on the disk: each option, and each key of metadata, from the nearest."""
         options = Options()
         for above in filter(self.given.__contains__, upwards(path)):
-            options = options.over(self.given[above].options)
+            outer = self.given[above].options
+            if outer.metadata and options.metadata is not None:
+                options = replace(options, metadata=outer.metadata | options.metadata)
+            options = options.over(outer)
         return options
 
 

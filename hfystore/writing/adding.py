@@ -63,12 +63,13 @@ def _with_ids(table: Table, documents: list[Document]) -> list[Document]:
         if not waiting:
             return documents
         ids = {n: _hashed_id(documents[n], attempt) for n in waiting}
-        held = table.read(partial(catalog.get_metadata, ids=list(ids.values())))
+        stored = table.read(partial(catalog.get_documents, ids=list(ids.values())))
+        held = {one.id: (one.metadata, one.source) for one in stored}
         for n, id_ in ids.items():
             one = documents[n]
             # Two owners may add at once, so an id that leaves the owner out is not free for either.
             is_free = id_ not in held and (attempt or not (one.metadata or one.source))
-            if is_free or held.get(id_) == one.metadata:
+            if is_free or held.get(id_) == (one.metadata, one.source):
                 documents[n] = replace(one, id=id_)
         waiting = [n for n in waiting if documents[n].id is None]
     raise AssertionError

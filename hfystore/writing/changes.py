@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from hfystore import times
-from hfystore.documents.checks import fingerprint
+from hfystore.documents.checks import digest, fingerprint
 from hfystore.documents.readers.source import UNNAMED, BadRecord, Exported, Item, Skip
 from hfystore.edition import Edition
 from hfystore.errors import InputError
@@ -35,6 +35,7 @@ class _Reading:
     bytes_left: float
     kept: dict[str, str] = field(default_factory=dict)  # the hash of each document that it has
     seen: dict[str, str] = field(default_factory=dict)  # the same, by the id that the file gives
+    metadata: dict[str, dict] = field(default_factory=dict)  # as stored, where it was needed
     bad_records: int = 0
     is_broken: bool = False  # it could not be read to its end
     has_new_unnamed: bool = False  # a record without an id, which may be an edit of any other
@@ -77,6 +78,7 @@ class Changes:
             self._report.skipped.append(Failure(name, "no text"))
         if not self._spares_the_unseen(reading):
             self._leaving |= dict.fromkeys(reading.earlier)
+        reading.metadata.clear()
         self._readings.append(reading)
 
     def finish(self) -> IngestReport:
@@ -107,7 +109,9 @@ class Changes:
             self.exports.add(reading.name)
             self._restorer.put(item, json.loads(step.given), reading.name)
         elif step.found.name is None:
-            self._restorer.put(Exported(item), json.loads(step.given), reading.name)
+            self._restorer.put(
+                Exported(_owned(item, step.given)), json.loads(step.given), reading.name
+            )
         else:
             self._take_document(
                 reading, replace(item, metadata=item.metadata | json.loads(step.given))
@@ -164,7 +168,7 @@ class Changes:
                 self._keep(entry, old)
                 self._crew.advance(size)
             else:
-                self._write(self._with_own_metadata(entry, old), old, size)
+                self._write(self._with_own_metadata(reading, entry, old), old, size)
         except InputError as error:  # its earlier version stays
             self._fail(reading, Failure(reading.name, str(error)))
             return
@@ -190,7 +194,7 @@ class Changes:
         else:
             (self._report.updated if old else self._report.added).append(id_)
 
-    def _with_own_metadata(self, entry: Entry, old: Held | None) -> Entry:
+    def _with_own_metadata(self, reading: _Reading, entry: Entry, old: Held | None) -> Entry:
         """What `update` gave stays with a whole file, and with a record that has only moved."""
         if (
             not old
@@ -198,8 +202,10 @@ class Changes:
             or not (entry.stamp or _is_as_held(entry.document, old))
         ):
             return entry
-        stored = self._table.read(partial(catalog.get_metadata, ids=[old.id]))
-        metadata = stored.get(old.id, entry.document.metadata)
+        if old.id not in reading.metadata:
+            ids = [old.id, *(id_ for id_ in reading.earlier if id_ not in reading.metadata)]
+            reading.metadata |= self._table.read(partial(catalog.get_metadata, ids=ids))
+        metadata = reading.metadata.get(old.id, entry.document.metadata)
         return replace(entry, document=replace(entry.document, metadata=metadata))
 
     def _fail(self, reading: _Reading, failure: Failure) -> None:
@@ -232,6 +238,15 @@ class Changes:
         if unknown := [id_ for id_ in ids if id_ not in self._holders]:
             found = self._table.read(partial(held_where, column="id", among=unknown))
             self._holders |= {one.id: one for one in found}
+
+
+def _owned(unnamed: Document, given: str) -> Document:
+    """An id that is only a hash of the text must tell two owners' texts apart."""
+    id_ = str(unnamed.id)
+    is_hash = id_.startswith("#") or id_ == digest(unnamed.title, unnamed.text)[:16]
+    return (
+        replace(unnamed, id=f"{id_}-{digest(given)[:8]}") if is_hash and given != "{}" else unnamed
+    )
 
 
 def _is_as_held(document: Document, held: Held) -> bool:

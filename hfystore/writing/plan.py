@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hfystore.documents import secrets
 from hfystore.documents.checks import digest
 from hfystore.records import Failure
 from hfystore.store.catalog import dump_metadata
@@ -35,7 +36,7 @@ class Plan:
     unchanged: list[str] = field(default_factory=list)  # files
     leaving: list[str] = field(default_factory=list)  # files whose documents are removed
     stale: list[str] = field(default_factory=list)  # files that a sync would remove
-    emptied: list[Failure] = field(default_factory=list)  # roots that a sync refuses to empty
+    emptied: list[Failure] = field(default_factory=list)  # sources that a sync refuses to empty
 
 
 def make_plan(survey: Survey, asked: Options, sync: bool, force: bool) -> Plan:
@@ -54,14 +55,17 @@ def make_plan(survey: Survey, asked: Options, sync: bool, force: bool) -> Plan:
         else:
             plan.steps.append(step)
     met = {*(found.name for found in survey.found), *moves.values()}
-    for root, files in _left_roots(survey, met).items():
-        has_files = any(root in upwards(found.name or "") for found in survey.found)
+    secret = {name for name, why in survey.skipped if why == secrets.REASON} & survey.held.keys()
+    plan.leaving += sorted(secret - met)
+    with_files = {path for found in survey.found for path in upwards(found.name or "")}
+    for source, files in _left_sources(survey, met | secret).items():
+        is_whole = files == [source] and source not in survey.roots  # one file, inside a root
         if not sync:
             plan.stale += files
-        elif force or has_files or not survey.gone.issuperset(files):
+        elif force or is_whole or source in with_files or not survey.gone.issuperset(files):
             plan.leaving += files
         else:
-            plan.emptied.append(Failure(root, _EMPTIED.format(len(files))))
+            plan.emptied.append(Failure(source, _EMPTIED.format(len(files))))
     return plan
 
 
@@ -76,7 +80,7 @@ def _is_unchanged(step: Step, held: list[Held], survey: Survey) -> bool:
         return False
     if parsed := survey.sources.parsed.get(name):
         return parsed.state == state_of(step, ((one.id, one.hash) for one in held))
-    return held[0].given == step.given
+    return (held[0].stamp, held[0].given) == (step.found.stamp, step.given)
 
 
 def _given(options: Options, earlier: list[Held]) -> str:
@@ -92,12 +96,10 @@ def _moves(survey: Survey) -> dict[str, str]:
     on_disk = {str(one.name): one for one in survey.found if isinstance(one.file, Path)}
     free = {file for file in survey.held if file not in on_disk}
     moves = {}
-    for path, source in survey.sources.given.items():
-        for former in (one for one in source.former if one not in survey.sources.given):
-            for file in [file for file in free if former in upwards(file)]:
-                if (now := path + file.removeprefix(former)) in on_disk and now not in moves:
-                    moves[now] = file
-                    free.remove(file)
+    for file in sorted(free):
+        if (now := survey.sources.path_now(file)) in on_disk and now not in moves:
+            moves[now] = file
+            free.remove(file)
     by_stamp = defaultdict(list)
     for file in sorted(free & survey.gone):
         by_stamp[survey.stamps[file]].append(file)
@@ -133,12 +135,12 @@ def _root_of(survey: Survey, file: str) -> str | None:
     )
 
 
-def _left_roots(survey: Survey, met: set[str | None]) -> dict[str, list[str]]:
-    """By root: the files that are gone from it, or that it no longer takes."""
+def _left_sources(survey: Survey, met: set[str | None]) -> dict[str, list[str]]:
+    """By source: the files that are gone from it, or that it no longer takes."""
     unread, left = {name for name, _ in survey.failed}, defaultdict(list)
     for file in sorted(survey.held.keys() - met):
         # A source of its own inside the root is not the root's to leave out.
         has_left = file in survey.gone or survey.sources.owner(file) in survey.roots
-        if has_left and unread.isdisjoint(upwards(file)) and (root := _root_of(survey, file)):
-            left[root].append(file)
+        if has_left and unread.isdisjoint(upwards(file)) and _root_of(survey, file):
+            left[str(survey.sources.owner(file))].append(file)
     return left

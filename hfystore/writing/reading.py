@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hfystore.documents import readers
 from hfystore.documents.folders import Root, list_folder
-from hfystore.documents.readers.source import UNNAMED, Item, Skip
+from hfystore.documents.readers.source import UNNAMED, Exported, Item, Skip
 from hfystore.documents.secrets import REASON, holds_secret
 from hfystore.errors import ReadError
 from hfystore.records import Document, Failure, File, IngestReport
@@ -29,6 +29,9 @@ def read_job(job: Job) -> Iterator[Item]:
         yield Failure(name, str(error))
         return
     for item in readers.read(source):
+        if isinstance(item, Exported) and not job.is_named:  # it would undo every later delete
+            yield Skip(source.label, "an export: name it to read it back")
+            return
         if isinstance(item, Document) and not job.is_named and holds_secret(item, source.read_as):
             yield Skip(source.label, REASON)
         else:

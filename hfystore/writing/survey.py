@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -23,12 +24,12 @@ from hfystore.errors import ReadError
 from hfystore.records import Document, Failure, File
 from hfystore.store import catalog
 from hfystore.store.snapshot import Snapshot
-from hfystore.store.sources import Options, Parsed, Source, Sources, upwards
+from hfystore.store.sources import Options, Parsed, Sources, upwards
 from hfystore.store.table import Table
+from hfystore.writing.moves import Vanished, record
 
 UNKNOWN = ""  # the stamp of a file that an earlier format holds
 _COMPARED = 16  # documents of a file
-_SAME_FOLDER = 0.5  # the share of a vanished source's files by which it is known at a new path
 
 
 class Found(NamedTuple):
@@ -54,35 +55,70 @@ class Held(NamedTuple):
 @dataclass
 class Survey:
     sources: Sources  # as they will be
-    roots: list[str] = field(default_factory=list)
+    roots: set[str] = field(default_factory=set)
     found: list[Found] = field(default_factory=list)
     held: dict[str, list[Held]] = field(default_factory=dict)  # by file
     stamps: dict[str, str] = field(default_factory=dict)  # of the held files, where known
-    gone: set[str] = field(default_factory=set)  # held files and sources that the disk lacks
+    gone: set[str] = field(
+        default_factory=set
+    )  # held files that the disk lacks, and sources that are away
     skipped: list[Failure] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
 
 
 def survey(table: Table, known: Sources, given: Sequence[Root | File], asked: Options) -> Survey:
-    roots = [one for one in given if isinstance(one, Root)]
-    result = Survey(deepcopy(known), [root.path for root in roots])
-    newcomers = {root.path for root in roots} - known.given.keys()
-    vanished = list(filter(is_gone, known.given)) if newcomers else []
+    roots, sources = [one for one in given if isinstance(one, Root)], deepcopy(known)
+    paths = {root.path for root in roots}
+    # To a new root any source may have moved; within an old one, only those inside it.
+    has_newcomer = bool(paths - known.given.keys())
+    lost = [
+        one for one in known.given if (has_newcomer or paths & {*upwards(one)}) and is_gone(one)
+    ]
+    stamps = {one: _stamps(table.read(partial(held_below, paths=[one])), known) for one in lost}
+    vanished, linked = (
+        Vanished(stamps, _stamp_at),
+        {one.named: path for path, one in known.given.items()},
+    )
     for root in roots:
-        before = _linked_before(root, known) or _moved_from(table, known, root, vanished, asked)
-        _record(result.sources, root, before, asked)
-    files: dict[Path | File, bool] = {
-        one: not one.screened for one in given if isinstance(one, File)
-    }
-    for path in map(Path, result.roots):
-        files |= dict.fromkeys(_listed(path, result), False)
-    for file, is_named in files.items():
+        through_link = (
+            [linked[root.named]] if root.named != root.path and root.named in linked else []
+        )
+        moved = () if root.path in known.given else vanished.now_at(root.path)
+        record(sources, root, asked, chain(through_link, moved))
+    result = _look(sources, given)
+
+    on_disk = {str(one.name): one.stamp for one in result.found if isinstance(one.file, Path)}
+    if renamed := {
+        path: earlier
+        for path in sorted(vanished.places_among(on_disk) - sources.given.keys())
+        if (
+            earlier := [
+                one
+                for one in vanished.now_at(path)
+                if one in sources.given and paths & {*upwards(one)}
+            ]
+        )
+    }:  # these were sources inside a root, and their options decide what is listed
+        for path, earlier in renamed.items():
+            record(sources, Root(path, path), Options(), earlier)
+        result = _look(sources, given)
+    _add_held(table, result)
+    return result
+
+
+def _look(sources: Sources, given: Sequence[Root | File]) -> Survey:
+    result = Survey(sources, {one.path for one in given if isinstance(one, Root)})
+    files: dict[Path | File, None] = {}
+    for one in given:
+        files |= dict.fromkeys([one] if isinstance(one, File) else _listed(Path(one.path), result))
+    for file in files:
+        is_named = not file.screened if isinstance(file, File) else str(file) in sources.given
         try:
-            result.found.append(_found(file, is_named or str(file) in result.sources.given))
+            result.found.append(_found(file, is_named))
         except ReadError as error:
             label = (file.name or UNNAMED) if isinstance(file, File) else str(file)
             result.failed.append(Failure(label, str(error)))
-    _add_held(table, result, vanished)
+    result.skipped = [one for one in dict.fromkeys(result.skipped) if Path(one.source) not in files]
     return result
 
 
@@ -117,53 +153,13 @@ def _held(snapshot: Snapshot, heads: np.ndarray) -> list[Held]:
     return [one._replace(hash=one.hash[:32]) for one in found]
 
 
-def _record(sources: Sources, root: Root, before: str | None, asked: Options) -> None:
-    source = sources.given.get(root.path, Source(root.named))
-    if before is not None and before in sources.given:
-        # It comes with the sources that were named inside it.
-        for path in [path for path in sources.given if before in upwards(path)]:
-            moved, now = sources.given.pop(path), root.path + path.removeprefix(before)
-            former = [one for one in (*moved.former, path) if one != now]
-            sources.given[now] = Source(now, moved.options, former)
-        moved = sources.given[root.path]
-        source = replace(moved, options=source.options.over(moved.options))
-    named = source.named if root.named == root.path else root.named
-    sources.given[root.path] = Source(named, asked.over(source.options), source.former)
-    for path, inner in list(sources.given.items()) if asked.metadata is not None else ():
-        if path != root.path and inner.options.metadata is not None and root.path in upwards(path):
-            merged = asked.metadata and inner.options.metadata | asked.metadata
-            sources.given[path] = replace(inner, options=replace(inner.options, metadata=merged))
-
-
-def _linked_before(root: Root, known: Sources) -> str | None:
-    """Where the link through which a root is named led the last time."""
-    if root.named == root.path:
-        return None
-    same_name = (path for path, source in known.given.items() if source.named == root.named)
-    return next((path for path in same_name if path != root.path), None)
-
-
-def _moved_from(
-    table: Table, known: Sources, root: Root, vanished: list[str], asked: Options
-) -> str | None:
-    """The vanished source that a new root is. Other metadata makes it another owner's copy."""
-    for path in () if root.path in known.given else vanished:
-        if asked.metadata is None or known.given[path].options.metadata in (None, asked.metadata):
-            stamps = _stamps(table.read(partial(held_below, paths=[path])), known)
-            there = {Path(root.path + file.removeprefix(path)): one for file, one in stamps.items()}
-            same = sum(file.is_file() and _stamp_at(file) == one for file, one in there.items())
-            if same and same >= _SAME_FOLDER * len(stamps):
-                return path
-    return None
-
-
 def _listed(path: Path, result: Survey) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
         result.failed.append(Failure(str(path), "not a regular file"))
         return []
-    listing = list_folder(path, result.sources.given[str(path)].options)
+    listing = list_folder(path, result.sources.given[str(path)].options, result.sources.given)
     result.skipped += listing.skipped
     result.failed += listing.failed
     return listing.files
@@ -195,10 +191,10 @@ def _stamps(held: Iterable[Held], sources: Sources) -> dict[str, str]:
     }
 
 
-def _add_held(table: Table, result: Survey, vanished: list[str]) -> None:
+def _add_held(table: Table, result: Survey) -> None:
     """What the roots hold, and what may have moved to them from elsewhere."""
     sources, names = result.sources, {one.name for one in result.found if one.name}
-    inside = [one for path, one in sources.given.items() if {*upwards(path)} & {*result.roots}]
+    inside = [one for path, one in sources.given.items() if result.roots & {*upwards(path)}]
     paths = [*result.roots, *(path for source in inside for path in source.former)]
     uploads = [one.name for one in result.found if isinstance(one.file, File) and one.name]
     held = table.read(lambda seen: [*held_below(seen, paths), *held_where(seen, "file", uploads)])
@@ -213,17 +209,27 @@ def _add_held(table: Table, result: Survey, vanished: list[str]) -> None:
     for one in dict.fromkeys(held):
         by_file[str(one.file)].append(one)
     result.held, result.stamps = dict(by_file), _stamps(held, sources)
-    result.gone = {*filter(is_gone, by_file.keys() - names), *vanished}
+    result.gone = set(filter(is_gone, by_file.keys() - names))
+    result.gone |= set(filter(_is_away, {sources.owner(file) or file for file in result.gone}))
     _recognise_unstamped(table, result, arriving)
+
+
+def _is_away(source: str) -> bool:
+    """Gone; or empty, as the folder is at which a disk was mounted."""
+    with suppress(OSError):
+        return not any(not one.name.startswith(".") for one in Path(source).iterdir())
+    return is_gone(source)
 
 
 def _recognise_unstamped(table: Table, result: Survey, arriving: list[Found]) -> None:
     """An earlier format kept no stamp and no id prefix. A namesake's texts and ids show them."""
     unstamped = defaultdict(list)
     for file in (file for file, stamp in result.stamps.items() if stamp == UNKNOWN):
-        unstamped[PurePath(file).name].append(file)
-    for found in arriving:
-        for file in unstamped.get(PurePath(str(found.name)).name, ()):
+        for tail in _tails(file):
+            unstamped[tail].append(file)
+    for found in arriving if unstamped else ():
+        nearest = next(filter(None, map(unstamped.get, _tails(str(found.name)))), [])
+        for file in nearest[:4]:
             ids = [one.id for one in result.held[file][:_COMPARED]]
             if file in result.gone or (file == found.name and ids != [file]):
                 held = table.read(partial(catalog.get_documents, ids=ids))
@@ -232,6 +238,12 @@ def _recognise_unstamped(table: Table, result: Survey, arriving: list[Found]) ->
                     if stored != own and stored.endswith(own) and not stored.startswith(file):
                         prefix = stored.removesuffix(own)
                         result.sources.parsed[file] = Parsed(found.stamp, "", prefix, 0)
+
+
+def _tails(file: str) -> list[tuple[str, ...]]:
+    """The ends of a path, the longest first."""
+    parts = PurePath(file).parts
+    return [parts[n:] for n in range(len(parts))]
 
 
 def _first_in_common(found: Found, held: list[Document]) -> tuple[str, str] | None:

@@ -53,6 +53,11 @@ def test_an_invented_name_or_number_is_found(facts, answer, invented):
     assert facts.lacking(answer) == [invented]
 
 
+def test_a_round_number_is_not_its_first_digits_and_a_german_name_may_come_first(facts):
+    assert facts.lacking("It cost 11,000 crowns, or 1,000.") == ["11,000", "1,000"]
+    assert facts.lacking("Anna Schmidt ist die Direktorin der Fähre.") == ["Schmidt"]
+
+
 def test_the_model_may_decline_in_its_own_words():
     assert says_it_is_absent("The text does not provide specific information about the price.")
     assert says_it_is_absent("The price is not mentioned in the provided text.")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hfystore.answering.answer_types import lacks_asked_type
 from hfystore.retrieval.dates import find_dates
 from hfystore.retrieval.follow_up import standing_alone
 from hfystore.retrieval.terms import find_words
@@ -60,3 +61,12 @@ def test_a_follow_up_takes_the_last_subject_and_a_whole_question_does_not():
 
 def test_a_question_is_never_taken_for_small_talk():
     assert not any(map(is_small_talk, ["morning count", "Is it good?", "hi, wifi?", "night ferry"]))
+
+
+def test_ordinary_questions_are_not_taken_for_something_else():
+    history = [("user", "What is the launch called?"), ("assistant", "It is the Belle.")]
+    for question in ("What is the key that opens the shed?", "Is it safe to swim?"):
+        assert standing_alone(question, history) == question
+    assert not is_small_talk("How much is it for the night?")
+    for question in ("How much paid leave do I get?", "What team is in charge of the boats?"):
+        assert not lacks_asked_type(question, "The deck team gets 25 days of leave.")
