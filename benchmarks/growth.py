@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import psutil
 from timing import print_machine, print_row, timed
@@ -51,11 +51,18 @@ def documents(create: Callable[[str], Bank], folder: Path) -> None:
         bank.ingest(files)
 
     calls: dict[str, Callable[[Bank], object]] = {
-        "a 1% filter": lambda bank: bank.search(note(4), where={"group": next(NUMBERS) % 100}),
+        "a 1% filter": lambda bank: bank.search(note(4), where={"group": 30 + next(NUMBERS) % 70}),
         "one add": lambda bank: bank.add([note()]),
         "one delete": lambda bank: bank.delete([f"n{next(NUMBERS)}"]),
         "a small ingest": small_ingest,
     }
+    large, queries = banks["100,000"], [(note(4), 10, {"group": n}) for n in range(30)]
+    pairs = [
+        [{hit.id for hit in large.search(*q, exact=e)} for e in (False, True)] for q in queries
+    ]
+    print_row(
+        "under the filter", {"recall@10": fmean(len(one & exact) / 10 for one, exact in pairs)}
+    )
     for name, call in calls.items():
         compare(name, 40, **{size: lambda b=bank, c=call: c(b) for size, bank in banks.items()})
 

@@ -97,10 +97,10 @@ class Searcher:
                 scorer.term_weights,
                 scorer.term_halves(view.snapshot.lengths),
             )
-            rows = np.union1d(
-                view.by_tokens(scorer.probe, count, self.allowed, _EFFORT),
-                view.by_terms(*terms, count, self.allowed),
-            )
+            by_keys = view.by_sketches(scorer.probe, count, self.allowed)
+            if by_keys is None:
+                by_keys = view.by_tokens(scorer.probe, count, self.allowed, _EFFORT)
+            rows = np.union1d(by_keys, view.by_terms(*terms, count, self.allowed))
             if scorer.vector_probe and len(rows) < len(view.snapshot):
                 vectors = self.store.vector_view(view.snapshot)
                 nearest = nearest_rows(vectors, scorer.vector_probe, count, self.allowed)

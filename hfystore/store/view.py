@@ -21,6 +21,7 @@ SCAN_TOKENS = 1 << 16  # up to here a scan costs no more than the index
 REACH = Reach(probes=8, hits=512, sketches=1024)  # at an effort of 1, up to a million tokens
 _UNINDEXED_TOKENS = 1 << 14  # every search scans these
 _CACHED_TOKENS = 1 << 18  # a larger read would only flush the cache
+_WORTH_SKETCHING = 4  # times the candidates that are wanted
 _POSTINGS_READ = 1 << 16
 
 
@@ -62,13 +63,28 @@ class View:
             effort *= 4
         return self.everything(allowed)
 
+    def by_sketches(
+        self, probe: Probe, count: int, allowed: np.ndarray | None
+    ) -> np.ndarray | None:
+        """A rougher `by_tokens`, for what a narrow filter leaves of a large store; or None.
+
+        To read so many scattered rows from the table would take most of a search's time.
+        """
+        tokens, rows, fresh = self._selection(allowed)
+        if allowed is None or tokens > SCAN_TOKENS or self.index.codebook is None:
+            return None
+        if len(slots := np.flatnonzero(rows >= 0)) <= _WORTH_SKETCHING * count:
+            return None
+        scores = sum(self.index.estimate(*group, slots) for group in probe.cues(KEPT_SETS * LANES))
+        return np.concatenate([rows[slots[highest(np.asarray(scores), count)]], fresh])
+
     def _selection(self, allowed: np.ndarray | None) -> tuple[int, np.ndarray, np.ndarray]:
         """Of what a filter allows: its tokens, the row of each slot or -1, and the rows without."""
         if allowed is None:
             return self.snapshot.tokens, self._rows, self.unindexed
         if (last := self._selected) is None or last[0] is not allowed:
-            tokens = int((self.snapshot.lengths * allowed).sum(dtype=np.int64))
-            rows = (self._rows + 1) * np.append(allowed, False)[self._rows] - 1
+            tokens = int(self.snapshot.lengths[allowed].sum(dtype=np.int64))
+            rows = np.where(np.append(allowed, False)[self._rows], self._rows, -1)
             last = self._selected = allowed, tokens, rows, self.unindexed[allowed[self.unindexed]]
         return last[1:]
 
@@ -100,7 +116,10 @@ class View:
         for segment, rows in self._postings:
             starts, ends = segment.ranges(terms)
             if allowed is not None:
-                rows = np.where(np.append(allowed, False)[rows], rows, -1)
+                is_indexed = rows is self._rows
+                rows = (
+                    self._selection(allowed)[1] if is_indexed else np.where(allowed[rows], rows, -1)
+                )
             if self.has_dead or allowed is not None:
                 total += count_postings(starts, ends, segment.slots, rows)
             else:

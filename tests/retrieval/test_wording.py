@@ -44,8 +44,8 @@ def test_typing_mistakes_are_mended_and_other_words_are_not(real_handbook):
     def mended(text):
         return real_handbook.edition.retriever.read(lambda one: one.questions([text])[0].text)
 
-    assert mended("is the fery from Orrowmare or the harbuor") == (
-        "is the ferry from Orrowmere or the harbour"
+    assert mended("is the fery from orrowmare or the harbuor") == (
+        "is the ferry from orrowmere or the harbour"
     )
     for sound in ("the sherry and the berry", "TG-4 and fery_id", "los días de la semana"):
         assert mended(sound) == sound

@@ -97,6 +97,13 @@ class Index:
         )
         return rows[found[chosen[highest(estimates, count)]]]
 
+    def estimate(self, units: np.ndarray, weights: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """[slots]: MaxSim from their sketches alone. For a few slots, no list need be scanned."""
+        assert self.codebook is not None
+        table, no_hits = self.codebook.centroids.nearest(units, 1).table, np.empty((len(units), 0))
+        hits = no_hits.astype(np.int32), no_hits.astype(np.float32)
+        return estimate_maxsim(np.arange(len(slots)), slots, *hits, weights, table, self._sketches)
+
     @cached_property
     def _sketches(self) -> np.ndarray:
         return np.concatenate([segment.sketches() for segment in self.segments])
