@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 
 from filelock import FileLock, Timeout
 
-from hfystore.errors import StoreError
+from hfystore.errors import Reencoded, StoreError
 from hfystore.settings import MANIFEST
 from hfystore.store import disk
 from hfystore.store import manifest as manifests
@@ -131,6 +131,8 @@ class _BucketSwap(Swap):
                 if sealed := bucket.write_if(MANIFEST, manifests.dump(old), tag):
                     catch_up()
                     if bucket.name_data(self._name, new, sealed):
+                        with suppress(Reencoded):  # so that this handle follows at once
+                            self._table.check_usable(at_once=True)
                         return _sweep_bucket(bucket, retired=old["data"])
         raise StoreError(f"other writers never left {bucket} alone for the swap: pause them")
 

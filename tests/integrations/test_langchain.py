@@ -94,7 +94,7 @@ def test_marginal_relevance_passes_over_a_near_copy(bank):
 
 
 def test_arguments_that_would_narrow_a_call_are_not_ignored(bank):
-    with pytest.raises(ValueError, match="one collection"):
+    with pytest.raises(ValueError, match=r"bank\.collection"):
         HfyVectorStore(bank, collection_name="alice")
     with pytest.raises(ValueError, match="namespace"):
         HfyVectorStore(bank).delete(["a"], namespace="other")

@@ -11,7 +11,9 @@ ANYWAY = {"abstain": False}
 
 
 @pytest.fixture
-def client(address):
+def client(address, monkeypatch):
+    # The tiny model writes noise, which may look like a name that the evidence lacks.
+    monkeypatch.setattr("hfystore.answering.grounding.Facts.lacking", lambda *_: [])
     return openai.OpenAI(base_url=f"{address}/v1", api_key="unused", max_retries=0)
 
 

@@ -137,7 +137,7 @@ def test_check_names_a_row_whose_bytes_changed(store):
     (file,) = store.path.glob("*.lance/data/*")
     file.write_bytes(file.read_bytes().replace(keys[3].tobytes(), keys[4].tobytes()))
     assert TokenStore.open(store.path).check().faults == [
-        "'5', passage 0: its content does not match its hash"
+        "'5', passage 0: wrong checksum of its keys"
     ]
 
 
