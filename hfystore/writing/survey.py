@@ -59,51 +59,44 @@ class Survey:
     found: list[Found] = field(default_factory=list)
     held: dict[str, list[Held]] = field(default_factory=dict)  # by file
     stamps: dict[str, str] = field(default_factory=dict)  # of the held files, where known
-    gone: set[str] = field(
-        default_factory=set
-    )  # held files that the disk lacks, and sources that are away
+    gone: set[str] = field(default_factory=set)  # held files and sources that the disk lacks
     skipped: list[Failure] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
 
 
 def survey(table: Table, known: Sources, given: Sequence[Root | File], asked: Options) -> Survey:
     roots, sources = [one for one in given if isinstance(one, Root)], deepcopy(known)
-    paths = {root.path for root in roots}
-    # To a new root any source may have moved; within an old one, only those inside it.
-    has_newcomer = bool(paths - known.given.keys())
-    lost = [
-        one for one in known.given if (has_newcomer or paths & {*upwards(one)}) and is_gone(one)
-    ]
-    stamps = {one: _stamps(table.read(partial(held_below, paths=[one])), known) for one in lost}
-    vanished, linked = (
-        Vanished(stamps, _stamp_at),
-        {one.named: path for path, one in known.given.items()},
-    )
+    vanished = _vanished(table, known, {root.path for root in roots})
+    linked = {one.named: path for path, one in known.given.items()}
     for root in roots:
-        through_link = (
-            [linked[root.named]] if root.named != root.path and root.named in linked else []
-        )
+        was_linked = root.named != root.path and root.named in linked
         moved = () if root.path in known.given else vanished.now_at(root.path)
-        record(sources, root, asked, chain(through_link, moved))
+        record(sources, root, asked, chain([linked[root.named]] if was_linked else (), moved))
     result = _look(sources, given)
-
-    on_disk = {str(one.name): one.stamp for one in result.found if isinstance(one.file, Path)}
-    if renamed := {
-        path: earlier
-        for path in sorted(vanished.places_among(on_disk) - sources.given.keys())
-        if (
-            earlier := [
-                one
-                for one in vanished.now_at(path)
-                if one in sources.given and paths & {*upwards(one)}
-            ]
-        )
-    }:  # these were sources inside a root, and their options decide what is listed
-        for path, earlier in renamed.items():
-            record(sources, Root(path, path), Options(), earlier)
+    if _record_renamed(result, vanished):  # their options decide what is listed
         result = _look(sources, given)
     _add_held(table, result)
     return result
+
+
+def _vanished(table: Table, known: Sources, roots: set[str]) -> Vanished:
+    """To a new root any source may have moved; within an old one, only those inside it."""
+    has_newcomer = bool(roots - known.given.keys())
+    lost = filter(is_gone, (one for one in known.given if has_newcomer or roots & {*upwards(one)}))
+    stamps = {one: _stamps(table.read(partial(held_below, paths=[one])), known) for one in lost}
+    return Vanished(stamps, _stamp_at)
+
+
+def _record_renamed(result: Survey, vanished: Vanished) -> bool:
+    """Follow the sources that have moved within a root. False if there are none."""
+    sources, has_found = result.sources, False
+    on_disk = {str(one.name): one.stamp for one in result.found if isinstance(one.file, Path)}
+    for path in sorted(vanished.places_among(on_disk) - sources.given.keys()):
+        earlier = (one for one in vanished.now_at(path) if one in sources.given)
+        if inside := [one for one in earlier if result.roots & {*upwards(one)}]:
+            record(sources, Root(path, path), Options(), inside)
+            has_found = True
+    return has_found
 
 
 def _look(sources: Sources, given: Sequence[Root | File]) -> Survey:
@@ -217,7 +210,7 @@ def _add_held(table: Table, result: Survey) -> None:
 def _is_away(source: str) -> bool:
     """Gone; or empty, as the folder is at which a disk was mounted."""
     with suppress(OSError):
-        return not any(not one.name.startswith(".") for one in Path(source).iterdir())
+        return all(one.name.startswith(".") for one in Path(source).iterdir())
     return is_gone(source)
 
 
