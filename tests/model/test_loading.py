@@ -98,5 +98,6 @@ def test_a_real_base_model_answers_from_injected_states(tmp_path):
 
     bank = Bank.create(tmp_path / "kb", "openai-community/gpt2", layer=2)
     bank.add(["The survey launch is called the Marram Belle.", "Dinner is served at six."])
-    answer = bank.ask("What is the survey launch called?", max_new_tokens=16)
+    # GPT-2 goes on to invent names, for which its sentence would be declined.
+    answer = bank.ask("What is the survey launch called?", max_new_tokens=16, abstain=False)
     assert "Marram Belle" in answer.text
