@@ -51,9 +51,7 @@ class Composer:
                 return Part(excerpt.row["tokens"][excerpt.positions()].tolist())
             return Part(states=self.encoder.states(excerpt.row, excerpt.positions()))
 
-        dated = sorted(
-            (one for one in evidence if one.is_dated), key=lambda one: one.row["updated"]
-        )
+        dated = _by_time(evidence)
         pieces, opening = list[str | Part](), self.opening(evidence)
         for excerpt in (one for one in reversed(evidence) if not one.is_dated):
             pieces += ["\n\n", part(excerpt)]
@@ -65,8 +63,8 @@ class Composer:
 
     def opening(self, evidence: Sequence[Excerpt]) -> str:
         """Words put in the model's mouth. Alone, it repeats the note that matches best."""
-        dated = sorted((one.row["updated"], one.row["text"]) for one in evidence if one.is_dated)
-        is_revised = len(dated) > 1 and tells_of_a_change(dated[-1][1])
+        dated = _by_time(evidence)
+        is_revised = len(dated) > 1 and tells_of_a_change(dated[-1].row["text"])
         return CHANGED if is_revised and self.is_english else ""
 
     def with_aligned(self, state: Tensor) -> Prompt:
@@ -121,3 +119,8 @@ class Composer:
         turns: list[Turn] = [("system", [system])] if system else []
         turns += [(role, [text]) for role, text in self.history]
         return self.encoder.model.template.render([*turns, ("user", asked)])
+
+
+def _by_time(evidence: Sequence[Excerpt]) -> list[Excerpt]:
+    """The dated notes, the latest last."""
+    return sorted((one for one in evidence if one.is_dated), key=lambda one: one.row["updated"])

@@ -121,18 +121,16 @@ def _has_same_name(one: str, other: str) -> bool:
 def _may_move(survey: Survey, former: str, now: str) -> bool:
     """A file of another source may be another owner's copy, or lie on a disk that is away."""
     owner = survey.sources.owner(former)
-    if _root_of(survey, former):
+    if _is_in_a_root(survey, former):
         return True
     wanted, had = survey.sources.options(now).metadata, survey.held[former][0].given
     is_same_owner = wanted is None or json.loads(had or "{}") in ({}, wanted)
     return is_same_owner and (owner == former or owner not in survey.gone)
 
 
-def _root_of(survey: Survey, file: str) -> str | None:
-    """The root of this ingest that holds a file, or held it before it moved."""
-    return next(
-        (one for one in upwards(survey.sources.owner(file) or "") if one in survey.roots), None
-    )
+def _is_in_a_root(survey: Survey, file: str) -> bool:
+    """Whether a root of this ingest holds a file, or held it before it moved."""
+    return not survey.roots.isdisjoint(upwards(survey.sources.owner(file) or ""))
 
 
 def _left_sources(survey: Survey, met: set[str | None]) -> dict[str, list[str]]:
@@ -141,6 +139,6 @@ def _left_sources(survey: Survey, met: set[str | None]) -> dict[str, list[str]]:
     for file in sorted(survey.held.keys() - met):
         # A source of its own inside the root is not the root's to leave out.
         has_left = file in survey.gone or survey.sources.owner(file) in survey.roots
-        if has_left and unread.isdisjoint(upwards(file)) and _root_of(survey, file):
+        if has_left and unread.isdisjoint(upwards(file)) and _is_in_a_root(survey, file):
             left[str(survey.sources.owner(file))].append(file)
     return left

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hfystore.documents import readers
 from hfystore.documents.folders import Root, list_folder
-from hfystore.documents.readers.source import UNNAMED, Exported, Item, Skip
+from hfystore.documents.readers.source import Exported, Item, Skip, label_of
 from hfystore.documents.secrets import REASON, holds_secret
 from hfystore.errors import ReadError
 from hfystore.records import Document, Failure, File, IngestReport
@@ -25,8 +25,7 @@ def read_job(job: Job) -> Iterator[Item]:
     try:
         source = readers.load(job.file, job.id_prefix)
     except ReadError as error:
-        name = (job.file.name or UNNAMED) if isinstance(job.file, File) else str(job.file)
-        yield Failure(name, str(error))
+        yield Failure(label_of(job.file), str(error))
         return
     for item in readers.read(source):
         if isinstance(item, Exported) and not job.is_named:  # it would undo every later delete

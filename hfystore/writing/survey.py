@@ -19,7 +19,7 @@ from hfystore import times
 from hfystore.documents import readers
 from hfystore.documents.checks import digest
 from hfystore.documents.folders import Root, list_folder
-from hfystore.documents.readers.source import UNNAMED
+from hfystore.documents.readers.source import label_of
 from hfystore.errors import ReadError
 from hfystore.records import Document, Failure, File
 from hfystore.store import catalog
@@ -109,8 +109,7 @@ def _look(sources: Sources, given: Sequence[Root | File]) -> Survey:
         try:
             result.found.append(_found(file, is_named))
         except ReadError as error:
-            label = (file.name or UNNAMED) if isinstance(file, File) else str(file)
-            result.failed.append(Failure(label, str(error)))
+            result.failed.append(Failure(label_of(file), str(error)))
     result.skipped = [one for one in dict.fromkeys(result.skipped) if Path(one.source) not in files]
     return result
 

@@ -5,16 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import chardet
 
 from hfystore.documents.checks import checked, digest
 from hfystore.errors import ReadError
-from hfystore.records import Document, Failure
+from hfystore.records import Document, Failure, File
 
 UNNAMED = "the input"
+
+
+def label_of(file: Path | File) -> str:
+    """How a report names a file that could not be loaded."""
+    return (file.name or UNNAMED) if isinstance(file, File) else str(file)
 
 
 class Skip(Failure):
